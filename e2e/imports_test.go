@@ -10,6 +10,7 @@ import (
 // floors is the house from the top down. A package imports only from its own tree and from floors below.
 var floors = [][]string{
 	{"cli"}, {"migrate"}, {"tui"}, {"app"}, {"protocol", "settings"}, {"client"},
+	{"learn"}, {"crew"},
 	{"channel", "schedule", "memory", "task", "skill", "connect", "token", "webapp"}, {"server"}, // doors, and faculties with routes of their own
 	{"watch"},
 	{"tools", "undo", "audit", "brain"}, // faculties

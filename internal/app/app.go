@@ -122,6 +122,8 @@ func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
 	a.openWiki()
 	a.openSkills()
 	a.openMCP()
+	a.openCrew()
+	a.openLearning()
 	a.openDoors()
 	a.openWeb()
 	a.routes = append(a.routes, a.importRoutes)

@@ -46,7 +46,7 @@ func Main() int {
 		conversationsCommand(), pairCommand(), peopleCommand(),
 		undoCommand(), approvalsCommand(), answerCommand(true), answerCommand(false), grantCommand(), secretCommand(), threatCommand(),
 		jobCommand(), taskCommand(), memoryCommand(), wikiCommand(), outboxCommand(), serviceCommand(), auditCommand(), monitorCommand(), replayCommand(), soulCommand(), drillCommand(), importCommand())
-	root.AddCommand(slices.Concat(skillCommands(), mcpCommands(), doorCommands())...)
+	root.AddCommand(slices.Concat(skillCommands(), mcpCommands(), doorCommands(), crewCommands(), learnCommands())...)
 	switch err := root.ExecuteContext(ctx); {
 	case err == nil:
 		return 0

@@ -48,6 +48,8 @@ type Options struct {
 	Ledger *cost.Ledger
 	// Memory may be nil. It is set before the Runner is used.
 	Memory Memory
+	// Advise may be nil, and is set likewise. What it returns is added to the result of a call that failed.
+	Advise func(ctx context.Context, turn guard.Turn, call llm.Block, failed tool.Result) string
 	// Tools are all that there are. The guard picks those that a turn is offered.
 	Tools []tool.Tool
 	// Undo restores the files that a conversation's last turn changed, and says in Markdown what it did.

@@ -135,6 +135,9 @@ func (run *turn) Finished(call llm.Block, result tool.Result) {
 	if shown := compact.Output(result.Text, result.Log, run.window); shown != result.Text {
 		result.Text, result.Whole = shown, result.Text
 	}
+	if result.Failed && run.thread.Advise != nil {
+		result.Text += run.thread.Advise(run.ctx, run.gate.Turn, call, result)
+	}
 	run.hold(Body{Result: &Result{ID: call.ID, Name: call.Name, Result: result}})
 }
 
@@ -142,7 +145,7 @@ func (run *turn) Finished(call llm.Block, result tool.Result) {
 func (run *turn) Begin(block llm.Block, effect tool.Effect) (env tool.Env, refusal string, err error) {
 	asked, answer := run.consult(block, effect)
 	call := Call{ID: block.ID, Name: block.Name, Effect: effect, Decision: run.settle(asked, answer)}
-	env = tool.Env{Conversation: run.thread.id, Turn: run.number, Dir: asked.Dir, Access: asked.Access, Since: run.since, Room: compact.Share(run.window)}
+	env = tool.Env{Conversation: run.thread.id, Turn: run.number, Call: block.ID, Dir: asked.Dir, Access: asked.Access, Since: run.since, Room: compact.Share(run.window)}
 	call.Access, call.Effect.Summary = tool.Access{}, run.gate.Redactor.Redact(effect.Summary) // an event stays in memory, and a secret must not
 	if effect.Kind == tool.Read && call.Verdict == guard.Allow {
 		run.hold(Body{Call: &call})

@@ -76,6 +76,8 @@ func Toolsets() map[string][]string {
 		"remembering": {"memory", "wiki"},
 		"skills":      {"skill"},
 		"services":    {"mcp", "a2a", "*" + tool.Joint + "*"},
+		"messaging":   {"message", "mail"},
+		"crew":        {"delegate", "agents", "workflow"},
 		"basic":       {"time", "calculate", "todo", "history"},
 	}
 }

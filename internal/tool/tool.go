@@ -63,6 +63,8 @@ type Env struct {
 	Conversation string
 	// Turn is the number of the event that holds the turn's first message.
 	Turn int64
+	// Call is the model's ID for the call, which is the same if the call runs again.
+	Call string
 	// Dir is the workspace: an absolute path to a folder, with symbolic links resolved.
 	Dir    string
 	Access Access
