@@ -17,6 +17,7 @@ import (
 
 	"chela/internal/agent"
 	"chela/internal/brain"
+	"chela/internal/channel"
 	"chela/internal/conversation"
 	"chela/internal/cost"
 	"chela/internal/guard"
@@ -51,7 +52,7 @@ type App struct {
 	sandbox  *sandbox.Sandbox
 	undo     *undo.Undo
 	runner   *conversation.Runner
-	channels channels
+	hub      *channel.Hub
 	devices  *webapp.Devices
 	push     *webapp.Push
 	facts    *facts.Keeper
@@ -116,7 +117,7 @@ func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
 	if err != nil {
 		return nil, errors.Join(err, a.db.Close())
 	}
-	a.channels = newChannels(a.runner, live)
+	a.openChannels()
 	board := a.plan(home)
 	a.keepFacts()
 	a.openWiki()
@@ -127,7 +128,7 @@ func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
 	a.openDoors()
 	a.openWeb()
 	a.routes = append(a.routes, a.importRoutes)
-	a.routes = append(a.routes, a.channels.hub.Routes, a.jobs.Routes, board.Routes, a.memoryAPI().Routes, a.factRoutes, a.embedRoutes, a.wiki.Routes)
+	a.routes = append(a.routes, a.jobs.Routes, board.Routes, a.memoryAPI().Routes, a.factRoutes, a.embedRoutes, a.wiki.Routes)
 	a.Handler = server.New(server.Options{Runner: a.runner, Version: Version(), Ledger: ledger, Health: live.health, Undoable: a.undoable,
 		Webhook: a.jobs.Webhook, Doors: a.doors, Routes: a.routes})
 	return a, nil

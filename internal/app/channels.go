@@ -3,51 +3,84 @@ package app
 import (
 	"context"
 	"reflect"
-	"sync"
 	"time"
 
 	"chela/internal/channel"
-	"chela/internal/channel/telegram"
+	"chela/internal/channel/platforms"
 	"chela/internal/conversation"
+	"chela/internal/guard"
+	"chela/internal/tool"
 )
 
-// ChannelsConfig is the [channels] table.
-type ChannelsConfig struct {
-	Telegram *telegram.Config `toml:"telegram"`
+// ChannelsConfig is the [channels] table: bots, by name.
+type ChannelsConfig map[string]channel.Config
+
+func (c ChannelsConfig) check() (key string, err error) {
+	for name, config := range c {
+		if _, key, err := platforms.Bot(name, config, channel.Notes{}); err != nil {
+			return "channels." + name + "." + key, err
+		}
+	}
+	return "", nil
 }
 
-// channels is the chat platforms of one home.
-type channels struct {
-	hub  *channel.Hub
-	live *live
+func (c ChannelsConfig) secrets() (values []string) {
+	for _, config := range c {
+		values = append(values, config.Secrets()...)
+	}
+	return values
 }
 
-func newChannels(runner *conversation.Runner, live *live) channels {
-	return channels{channel.New(runner), live}
+func (a *App) openChannels() {
+	a.hub = channel.New(a.runner)
+	a.hub.Configured = func() map[string]channel.Config { return a.live.current().Channels }
+	a.doors[channel.WebhookPath+"{name}"], a.routes = a.hub, append(a.routes, a.hub.Routes)
+	tools := []tool.Tool{a.hub.Tool()}
+	a.runner.Extend(func(guard.Turn) conversation.Offer {
+		if len(a.hub.Configured()) == 0 {
+			return conversation.Offer{}
+		}
+		return conversation.Offer{Tools: tools}
+	})
 }
 
-// run connects the configured platforms until ctx ends, and anew when their settings change. Only the daemon calls it.
-func (c channels) run(ctx context.Context) {
-	for ctx.Err() == nil {
-		config := c.live.current().Channels
-		these, stop := context.WithCancel(ctx)
-		var running sync.WaitGroup
-		running.Go(func() { c.hub.Run(these, config.configured()...) })
-		for ctx.Err() == nil && reflect.DeepEqual(config, c.live.current().Channels) {
-			select {
-			case <-ctx.Done():
-			case <-c.live.edited:
-			case <-time.After(5 * time.Second): // to notice an edit by hand
+// runChannels keeps each bot connected until ctx ends, and anew when its own settings change. Only the daemon calls it.
+func (a *App) runChannels(ctx context.Context) {
+	type run struct {
+		config channel.Config
+		cancel func()
+		done   chan struct{}
+	}
+	running := map[string]run{}
+	for {
+		wanted := a.hub.Configured()
+		for name, r := range running {
+			if ctx.Err() != nil || !reflect.DeepEqual(r.config, wanted[name]) {
+				r.cancel()
+				<-r.done
+				delete(running, name)
 			}
 		}
-		stop()
-		running.Wait()
+		if ctx.Err() != nil && len(running) == 0 {
+			return
+		}
+		for name, config := range wanted {
+			if _, runs := running[name]; runs || config.Paused {
+				continue
+			}
+			bot, _, _ := platforms.Bot(name, config, a.hub.Notes(name)) // the settings were checked
+			life, cancel := context.WithCancel(ctx)
+			done := make(chan struct{})
+			running[name] = run{config, cancel, done}
+			go func() {
+				defer close(done)
+				a.hub.Run(life, bot)
+			}()
+		}
+		select {
+		case <-ctx.Done():
+		case <-a.live.edited:
+		case <-time.After(5 * time.Second): // to notice an edit by hand
+		}
 	}
-}
-
-func (c ChannelsConfig) configured() (all []channel.Channel) {
-	if c.Telegram != nil && !c.Telegram.Paused {
-		all = append(all, telegram.New(*c.Telegram))
-	}
-	return all
 }

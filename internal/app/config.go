@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"maps"
@@ -71,6 +72,14 @@ func (c Config) Check() (key string, err error) {
 			}
 		}
 	}
+	for name, bot := range c.Channels {
+		if err := (agent.Agents{Home: c.home}).Check(cmp.Or(bot.Agent, agent.Default)); errors.Is(err, agent.ErrUnknown) || errors.Is(err, os.ErrNotExist) {
+			return "channels." + name + ".agent", errors.New("no agent has this name; the default one is main")
+		}
+	}
+	if key, err := c.Channels.check(); err != nil {
+		return key, err
+	}
 	key, err = route.CheckFallbacks(c.Models)
 	return "models." + key, err
 }
@@ -100,10 +109,7 @@ func (c Config) secrets(getenv func(string) string) []string {
 		values = append(values, search.APIKey)
 	}
 	values = slices.AppendSeq(values, maps.Values(c.Schedule.Webhooks))
-	values = slices.Concat(values, []string{c.Memory.Embeddings.APIKey}, c.Skills.secrets(), c.MCP.secrets(), c.A2A.secrets())
-	if c.Channels.Telegram != nil {
-		values = append(values, c.Channels.Telegram.Token)
-	}
+	values = slices.Concat(values, []string{c.Memory.Embeddings.APIKey}, c.Skills.secrets(), c.MCP.secrets(), c.A2A.secrets(), c.Channels.secrets())
 	if u, err := url.Parse(c.Store.URL); err == nil {
 		password, _ := u.User.Password()
 		values = append(values, password)

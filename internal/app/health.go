@@ -25,7 +25,7 @@ func (a *App) troubles(ctx context.Context) []string {
 	memory, _ := os.ReadFile("/proc/meminfo") // only Linux tells
 	load, _ := os.ReadFile("/proc/loadavg")
 	all := machineTroubles(free, total, string(memory), string(load), runtime.NumCPU())
-	states, err := a.channels.hub.States(ctx)
+	states, err := a.hub.States(ctx)
 	gauges, unread := a.ledger.Gauges(ctx)
 	all = append(all, serviceTroubles(states, a.live.health(), gauges, time.Since(started))...)
 	if (err != nil || unread != nil) && ctx.Err() == nil {

@@ -21,7 +21,7 @@ func useZone(config schedule.Config) {
 func (a *App) plan(home string) *task.Board {
 	board := &task.Board{Runner: a.runner}
 	a.jobs = schedule.New(schedule.Options{Runner: a.runner, Sandbox: a.sandbox, Ledger: a.ledger, Settings: a.live.schedule,
-		Delivery: a.channels.hub.Delivery, Troubles: a.troubles, Tasks: board.Open,
+		Delivery: a.hub.Delivery, Troubles: a.troubles, Tasks: board.Open,
 		Serving: func() bool {
 			daemon, _ := FindDaemon(context.Background(), home)
 			return daemon != nil

@@ -68,7 +68,7 @@ func Serve(ctx context.Context, home string) (err error) {
 	defer stopWork()
 	var running sync.WaitGroup
 	failed := make(chan error, 1)
-	running.Go(func() { a.channels.run(doors) })
+	running.Go(func() { a.runChannels(doors) })
 	running.Go(func() { a.runner.Recover(doors) })
 	running.Go(func() { a.jobs.Run(work) })
 	running.Go(func() { a.facts.Run(work) })

@@ -26,7 +26,8 @@ func (a *App) openWeb() {
 	editor := &settings.Editor{Home: home, Record: a.runner.Record, Reload: a.live.reload, Secrets: a.live.knownSecrets,
 		Describe: sync.OnceValue(func() settings.Setting { return settings.Describe(defaults(home), needsRestart()) }),
 		Check:    func(load func(any) error) error { return load(new(defaults(home))) },
-		Models:   func() map[string]route.Config { return a.live.current().Models }, Listening: func() *net.TCPAddr { return a.live.listening }}
+		Models:   func() map[string]route.Config { return a.live.current().Models }, Listening: func() *net.TCPAddr { return a.live.listening },
+		Bots: a.hub.Configured, LinkCode: a.hub.LinkCode}
 	a.routes, a.closers = append(a.routes, a.devices.Routes, a.push.Routes, editor.Routes), append(a.closers, a.push.Close)
 }
 

@@ -6,13 +6,13 @@ package channel
 import (
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
 	"chela/internal/channel/markup"
 	"chela/internal/conversation"
-	"chela/internal/people"
 )
 
 // Address is a chat, or a thread in one.
@@ -21,13 +21,33 @@ type Address = conversation.Address
 // Channel is one bot on one platform. Its methods are called concurrently.
 // Those that call the platform try once, within a deadline of their own.
 type Channel interface {
-	// Name is the Channel of its addresses. It is stored, so it must not change.
-	Name() string
+	// Identify asks the platform who the bot is, which proves its credentials. It needs no Run, and disturbs none.
+	Identify(ctx context.Context) (name string, err error)
 	// Run passes messages to inbox until ctx ends, and reconnects for ever.
 	Run(ctx context.Context, inbox Inbox)
 	Limits(to Address) Limits
-	// Send posts one message that is within the limits, and returns its ID.
+	// Send posts one message that is within the limits, and returns its ID. It works in a process that has received nothing.
 	Send(ctx context.Context, to Address, m Outgoing) (id string, err error)
+}
+
+// Listener is a Channel that the platform calls, at WebhookPath and the bot's name. Anyone can, so it checks who does.
+type Listener interface {
+	Listen(w http.ResponseWriter, r *http.Request, inbox Inbox)
+}
+
+// Uploader is a Channel that can send a file: as an image or a voice note where the platform takes it as one.
+type Uploader interface {
+	Upload(ctx context.Context, to Address, f File) error
+}
+
+// Reactor is a Channel that can put an emoji on the message whose Incoming.ID is id.
+type Reactor interface {
+	React(ctx context.Context, to Address, id, emoji string) error
+}
+
+// Stickerer is a Channel that can send a sticker, by the ID that it gave to Sticker.
+type Stickerer interface {
+	SendSticker(ctx context.Context, to Address, id string) error
 }
 
 // Editor is a Channel that can take back what it sent. Only such a one shows progress.
@@ -47,6 +67,10 @@ type Limits struct {
 	// Burst messages may go at once. After them, each must follow the last by Pace.
 	Burst int
 	Pace  time.Duration
+	// Strict paces all messages, and not only the parts of a long one. It is for a platform that punishes, and does not say to wait.
+	Strict bool
+	// FileSize is the most bytes that an Uploader takes.
+	FileSize int
 }
 
 // Outgoing is one message.
@@ -54,6 +78,26 @@ type Outgoing struct {
 	Text markup.Text
 	// Quiet asks for no sound or notification.
 	Quiet bool
+	// Buttons may be left out, since the text says what to type.
+	Buttons []Button
+	// Key is 32 hexadecimal digits, the same for each try at one message. A platform that can drops a repeat by it.
+	Key string
+}
+
+// Button stands for a command. A press comes back as an Incoming from whoever pressed, with Command as its Text.
+type Button struct {
+	Label   string `json:"label"`
+	Command string `json:"command"`
+}
+
+// File is one that is sent. Type is its media type, and Key is as in Outgoing.
+type File struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+	// Voice says that it is speech: Opus in Ogg.
+	Voice bool   `json:"voice,omitempty"`
+	Data  []byte `json:"-"`
+	Key   string `json:"-"`
 }
 
 // Inbox is what a running Channel reports to.
@@ -67,35 +111,14 @@ type Inbox interface {
 	Report(err error)
 }
 
-// Incoming is a message that is meant for the agent.
-type Incoming struct {
-	// Key is the same each time that this message is delivered, and no other message has it.
-	Key  string
-	From Sender
-	At   Address
-	// Group says that others can read the chat.
-	Group bool
-	Text  string
-	// Images each try once to download an image. They are called only for a known sender.
-	Images []func(context.Context) ([]byte, error)
-	Files  []Attachment
-}
-
-// Sender is who wrote, as the platform vouches.
-type Sender struct {
-	Account people.Account
-	// Name and Handle are the sender's own choice.
-	Name, Handle string
-	// Owner says that the settings list the account as the owner's.
-	Owner bool
-}
-
 // Refusal is a platform's answer to a call that it did not carry out. Any other error is taken to pass.
 type Refusal struct {
 	Reason string
 	// Permanent says that the same call would be refused again.
 	Permanent  bool
 	RetryAfter time.Duration
+	// Closed says that the chat takes nothing until someone writes in it again. The message is held until then.
+	Closed bool
 	// MovedTo is the chat's new ID, if that is the reason.
 	MovedTo string
 }
@@ -117,7 +140,7 @@ func Persist(ctx context.Context, try func() error) error {
 		if err == nil {
 			err = try()
 		}
-		if refusal := refusalOf(err); refusal.Permanent {
+		if refusal := refusalOf(err); refusal.Permanent || refusal.Closed {
 			err = backoff.Permanent(err)
 		} else if refusal.RetryAfter > 0 {
 			err = &backoff.RetryAfterError{Duration: refusal.RetryAfter}
@@ -136,4 +159,22 @@ func Pause(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
+}
+
+// Stay calls connect until ctx ends, and reports why each connection ended. It waits as Persist does,
+// from the shortest time again after one that lasted. Here, no refusal is final.
+func Stay(ctx context.Context, inbox Inbox, connect func(context.Context) error) {
+	for ctx.Err() == nil {
+		_ = Persist(ctx, func() error { // it fails only with ctx
+			began := time.Now()
+			err := connect(ctx)
+			if err != nil && ctx.Err() == nil {
+				inbox.Report(err)
+			}
+			if time.Since(began) > time.Minute && refusalOf(err).RetryAfter == 0 {
+				return nil
+			}
+			return &Refusal{RetryAfter: refusalOf(err).RetryAfter}
+		})
+	}
 }

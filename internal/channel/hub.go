@@ -3,44 +3,55 @@ package channel
 import (
 	"context"
 	"log/slog"
+	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"chela/internal/conversation"
+	"chela/internal/guard"
 	"chela/internal/markdown"
 	"chela/internal/store"
 )
 
-// timing is how long the hub waits for things.
-type timing struct {
-	sweep    time.Duration // between looks for what other processes put in the outbox
-	grace    time.Duration // for sends in flight at shutdown
-	typing   time.Duration // into a turn, before it shows as typing
-	progress time.Duration // and before it gets a progress message
-	refresh  time.Duration // between updates of either
+// WebhookPath, with a bot's name after it, is where a Listener is called.
+const WebhookPath = "/webhook/channel/"
+
+// Timing is how long the hub waits for things.
+type Timing struct {
+	Sweep    time.Duration // between looks for what other processes put in the outbox
+	Grace    time.Duration // for sends in flight at shutdown
+	Typing   time.Duration // into a turn, before it shows as typing
+	Progress time.Duration // and before it gets a progress message
+	Refresh  time.Duration // between updates of either
+	Pace     time.Duration // at most, between messages
 }
 
 // Hub joins the channels to the conversations. In any process it stores the replies that
 // chats are owed; where Run is called, it also receives and delivers.
 type Hub struct {
+	// Timing, and Configured if there are settings, are set before the Hub is used.
+	Timing     Timing
+	Configured func() map[string]Config
+
 	runner *conversation.Runner
 	db     *store.DB
-	timing timing
 
-	mu sync.Mutex
-	// doors is empty unless Run is under way.
+	mu    sync.Mutex
 	doors map[string]*door
 	turns map[string]*progress // by conversation
+}
+
+// door is a running bot.
+type door struct {
+	Bot
+	hub *Hub
 	// life ends when Run is told to stop, and calls some time later.
 	life, calls context.Context
 	work        sync.WaitGroup
-}
-
-// door is a running channel.
-type door struct {
-	Channel
-	hub *Hub
 	// loaded is closed once the replies from before this start are queued, so that none is overtaken.
 	loaded chan struct{}
 
@@ -49,44 +60,61 @@ type door struct {
 	// known is the letters taken up, each with when it was finished, if it was. Remembering those
 	// for a while keeps the sweep and Observe from both sending one.
 	known   map[letterID]time.Time
-	strikes map[Address]int // failures to store, since the last batch that succeeded
+	strikes map[Address]int          // failures to store, since the last batch that succeeded
+	latest  map[Address]string       // the ID of the last message heard
+	detours map[string]string        // the notes of /continue that were read
+	closed  map[string]bool          // chats with letters that wait for someone to write
+	paces   map[string]*rate.Limiter // by chat
 	health  Health
 }
 
 // New returns a Hub that reads runner's events. It starts nothing.
 func New(runner *conversation.Runner) *Hub {
-	h := &Hub{runner: runner, db: runner.DB, turns: map[string]*progress{}, timing: timing{
-		sweep: 5 * time.Second, grace: 3 * time.Second, typing: time.Second, progress: 5 * time.Second, refresh: 4 * time.Second,
+	h := &Hub{runner: runner, db: runner.DB, doors: map[string]*door{}, turns: map[string]*progress{}, Timing: Timing{
+		Sweep: 5 * time.Second, Grace: 3 * time.Second, Typing: time.Second, Progress: 5 * time.Second, Refresh: 4 * time.Second, Pace: time.Minute,
 	}}
+	h.Configured = func() map[string]Config { return nil }
 	runner.AddReader(h)
+	runner.Handle("link", h.link)
+	runner.Handle("continue", h.carryOn)
 	return h
 }
 
-// Run receives and delivers until ctx ends, and then gives sends in flight a few seconds
-// to finish and be recorded. With no channels it returns at once.
-func (h *Hub) Run(ctx context.Context, channels ...Channel) {
-	if len(channels) == 0 {
-		return
-	}
+// Run receives and delivers for one bot until ctx ends, and then gives sends in flight a few seconds to finish and be recorded.
+func (h *Hub) Run(ctx context.Context, bot Bot) {
 	calls, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
+	d := &door{Bot: bot, hub: h, life: ctx, calls: calls, loaded: make(chan struct{}), lanes: map[lane][]*letter{}, known: map[letterID]time.Time{},
+		strikes: map[Address]int{}, latest: map[Address]string{}, detours: map[string]string{}, closed: map[string]bool{}, paces: map[string]*rate.Limiter{}}
 	h.mu.Lock()
-	h.life, h.calls, h.doors = ctx, calls, map[string]*door{}
-	for _, c := range channels {
-		d := &door{Channel: c, hub: h, loaded: make(chan struct{}),
-			lanes: map[lane][]*letter{}, known: map[letterID]time.Time{}, strikes: map[Address]int{}}
-		h.doors[c.Name()] = d
-		h.work.Go(func() { d.keepSweeping(ctx) })
-		h.work.Go(func() { c.Run(ctx, d) })
-	}
+	h.doors[bot.Name] = d
+	d.work.Go(func() { d.keepSweeping(ctx) })
+	d.work.Go(func() { bot.Run(ctx, d) })
 	h.mu.Unlock()
 
 	<-ctx.Done()
 	h.mu.Lock()
-	h.doors = nil
+	delete(h.doors, bot.Name)
 	h.mu.Unlock()
-	defer time.AfterFunc(h.timing.grace, hangUp).Stop()
-	h.work.Wait()
+	defer time.AfterFunc(h.Timing.Grace, hangUp).Stop()
+	d.work.Wait()
+}
+
+func (h *Hub) door(name string) *door {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.doors[name]
+}
+
+// ServeHTTP passes a platform's call to its bot. For one that is not running, the answer has the platform try again.
+func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if d := h.door(strings.TrimPrefix(r.URL.Path, WebhookPath)); d != nil {
+		if listener, ok := d.Channel.(Listener); ok {
+			listener.Listen(w, r, d)
+			return
+		}
+	}
+	http.Error(w, "No bot of this name is listening.", http.StatusServiceUnavailable)
 }
 
 // Record implements conversation.Reader.
@@ -104,7 +132,7 @@ func (h *Hub) Observe(conversation string, e conversation.Event) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.doors == nil {
+	if len(h.doors)+len(h.turns) == 0 {
 		return
 	}
 	l := letterFor(conversation, e)
@@ -118,6 +146,7 @@ func (h *Hub) Observe(conversation string, e conversation.Event) {
 func letterFor(source string, e conversation.Event) *letter {
 	var to Address
 	var text string
+	var buttons []Button
 	switch {
 	case e.End != nil:
 		to, text = e.End.To, e.End.Text
@@ -125,6 +154,10 @@ func letterFor(source string, e conversation.Event) *letter {
 		to, text = e.Notice.To, e.Notice.Text
 	case e.Approval != nil:
 		to, text = e.Approval.To, e.Approval.Markdown()
+		buttons = []Button{{"Allow", "/approve " + e.Approval.Code}, {"Deny", "/deny " + e.Approval.Code}}
+		if guard.Lasting(e.Approval.Scopes) {
+			buttons = slices.Insert(buttons, 1, Button{"Always allow", buttons[0].Command + " always"})
+		}
 	}
 	if to.Channel == "" {
 		return nil
@@ -135,7 +168,7 @@ func letterFor(source string, e conversation.Event) *letter {
 	if e.End != nil && len(e.End.Notes) > 0 {
 		text += "\n\n_" + markdown.Escape(strings.Join(e.End.Notes, " ")) + "_"
 	}
-	return &letter{letterID: letterID{source, e.Seq}, at: e.Time, to: to, text: store.Text(text)}
+	return &letter{letterID: letterID{source, e.Seq}, at: e.Time, to: to, text: store.Text(text), extra: extra{Buttons: buttons}}
 }
 
 // closeFence ends the code block, if any, in which a text was cut short.
@@ -157,8 +190,8 @@ func (d *door) Report(err error) {
 	}
 	d.hub.mu.Unlock()
 	if err == nil && !was.Connected {
-		slog.Info("a channel is connected", "channel", d.Name())
+		slog.Info("a channel is connected", "channel", d.Name)
 	} else if err != nil && (was.Connected || was.LastError != err.Error()) {
-		slog.Error("a channel cannot receive, and will keep trying", "channel", d.Name(), "error", err)
+		slog.Error("a channel cannot receive, and will keep trying", "channel", d.Name, "error", err)
 	}
 }

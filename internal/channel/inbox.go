@@ -6,10 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
-	"sync"
-	"time"
 	"unicode"
 
 	"golang.org/x/sync/errgroup"
@@ -18,9 +15,8 @@ import (
 	"chela/internal/conversation"
 	"chela/internal/document"
 	"chela/internal/journal"
-	"chela/internal/llm"
+	"chela/internal/markdown"
 	"chela/internal/people"
-	"chela/internal/picture"
 	"chela/internal/server"
 	"chela/internal/store"
 )
@@ -28,7 +24,7 @@ import (
 // maxStrikes is how often a chat's messages may fail to be stored before they are suspected, and not the store.
 const maxStrikes = 4
 
-const downloadLimit = 45 * time.Second
+const maxName = 200 // of a conversation
 
 // Receive implements Inbox. Chats are stored side by side, so that they share commits.
 func (d *door) Receive(ctx context.Context, messages []Incoming) (err error) {
@@ -41,6 +37,7 @@ func (d *door) Receive(ctx context.Context, messages []Incoming) (err error) {
 	}()
 	chats := map[Address][]Incoming{}
 	for _, m := range messages {
+		m.At.Channel, m.Key = d.Name, d.Name+":"+m.Key
 		chats[m.At] = append(chats[m.At], m)
 	}
 	var group errgroup.Group
@@ -85,7 +82,7 @@ func (d *door) receive(ctx context.Context, m Incoming) error {
 		return apology.insert(tx)
 	})
 	if unsaved == nil {
-		slog.Error("a message could not be stored, and its sender was told", "channel", d.Name(), "chat", m.At.Chat, "error", err)
+		slog.Error("a message could not be stored, and its sender was told", "channel", d.Name, "chat", m.At.Chat, "error", err)
 		d.hub.send(apology)
 	} else if !errors.Is(unsaved, journal.ErrDuplicate) {
 		return err
@@ -95,33 +92,33 @@ func (d *door) receive(ctx context.Context, m Incoming) error {
 
 // admit stores a known person's message in its conversation. A stranger's is not kept.
 func (d *door) admit(ctx context.Context, m Incoming) (err error) {
-	h := d.hub
-	m.From.Name, m.From.Handle = cmp.Or(oneLine(m.From.Name, 64), m.From.Account.ID), oneLine(m.From.Handle, 64)
+	h, account := d.hub, people.Account{Platform: Join("/", d.Platform, m.From.Realm), ID: m.From.ID}
+	if m.From.ID == "" || m.Reaction == "" && m.words() == "" && len(m.Images)+len(m.Files) == 0 {
+		return nil
+	}
+	m.From.Name, m.From.Handle = cmp.Or(oneLine(m.From.Name, 64), m.From.ID), oneLine(m.From.Handle, 64)
 	from := people.TheOwner()
-	if m.From.Owner {
-		from.Name = m.From.Name
-	} else if from, err = people.Find(ctx, h.db, m.From.Account); errors.Is(err, store.ErrNotFound) {
-		if m.Group {
-			return nil
-		}
-		return h.offerPairing(ctx, m)
+	if !d.allows(m.From.ID) {
+		from, err = people.Find(ctx, h.db, account)
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		return d.greet(ctx, account, m)
 	} else if err != nil {
 		return err
+	} else if from.ID == people.OwnerID {
+		from.Name = m.From.Name
 	}
-
-	chat, owner := m.At.Chat, from.ID
-	if m.Group {
-		if chat, err = d.original(ctx, chat); err != nil {
-			return err
-		}
-		owner = people.Room(m.From.Account.Platform, chat)
-	}
-	name := strings.TrimSuffix(d.Name()+":"+chat+":"+m.At.Thread, ":")
-	id, err := h.runner.Open(ctx, journal.Key{Agent: agent.Default, Owner: owner, Name: name})
+	id, err := d.conversation(ctx, from, account.Platform, m)
 	if err != nil {
 		return err
 	}
-	in := conversation.Input{From: from, Origin: m.At, Key: m.Key, Attended: true}
+	if emoji := oneLine(m.Reaction, 32); emoji != "" {
+		text := from.Name + " reacted to an answer with " + emoji
+		return h.runner.Post(ctx, id, conversation.Notice{Text: markdown.Escape(text), Note: text, Reaction: emoji},
+			func(tx *store.Tx, _ int64) error { return journal.Claim(tx, m.Key) })
+	}
+	d.heard(m)
+	in := conversation.Input{From: from, Origin: m.At, Key: m.Key, Attended: true, Errand: conversation.Errand{Untrusted: m.Untrusted}}
 	var files []document.Attachment
 	if in.Text, in.Images, files = m.download(ctx); ctx.Err() != nil { // the next process gets the message, and its files
 		return ctx.Err()
@@ -132,65 +129,54 @@ func (d *door) admit(ctx context.Context, m Incoming) (err error) {
 	return err
 }
 
-// Attachment is a file that is not an image. Fetch is as one of Incoming.Images.
-type Attachment struct {
-	Name  string
-	Fetch func(context.Context) ([]byte, error)
+// conversation returns the one that a message belongs to. A group's is the room's, also where each sender has their own.
+func (d *door) conversation(ctx context.Context, from people.Person, platform string, m Incoming) (_ string, err error) {
+	key, chat := journal.Key{Agent: cmp.Or(d.Agent, agent.Default), Owner: from.ID}, m.At.Chat
+	if m.Group {
+		chat, err = d.original(ctx, chat)
+		key.Owner = people.Room(platform, chat)
+	} else {
+		key.Name, err = d.continued(ctx, key, m.At)
+	}
+	if err != nil {
+		return "", err
+	}
+	if key.Name == "" {
+		key.Name = Join(":", d.Name, chat, m.At.Thread)
+	}
+	if m.Group && d.PerSender {
+		key.Name += "#" + from.ID
+	}
+	if len(key.Name) > maxName {
+		key.Name = strings.ToValidUTF8(key.Name[:maxName-40], "") + "~" + keyOf(key.Name)
+	}
+	return d.hub.runner.Open(ctx, key)
 }
 
-// download returns the images and files that could be had, and the text with a note for each of the others.
-// It gives up soon, because every chat waits.
-func (m Incoming) download(ctx context.Context) (text string, images [][]byte, files []document.Attachment) {
-	fetches := slices.Clone(m.Images)
-	for _, f := range m.Files {
-		fetches = append(fetches, f.Fetch)
+// heard notes the message that a reaction would go to, and frees what waited for the chat to open.
+func (d *door) heard(m Incoming) {
+	h := d.hub
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if m.ID != "" {
+		d.latest[m.At] = m.ID
 	}
-	got, failures := make([]llm.Picture, len(fetches)), make([]error, len(fetches))
-	var all sync.WaitGroup
-	for i, fetch := range fetches {
-		all.Go(func() {
-			ctx, cancel := context.WithTimeout(ctx, downloadLimit)
-			defer cancel()
-			tries := 0
-			failures[i] = Persist(ctx, func() (err error) {
-				if got[i].Data, err = fetch(ctx); err != nil && tries == 2 {
-					err = &Refusal{Reason: err.Error(), Permanent: true}
-				}
-				tries++
-				return err
-			})
-			if failures[i] == nil && i < len(m.Images) {
-				got[i], failures[i] = picture.Read(got[i].Data)
-			}
-		})
+	if d.closed[m.At.Chat] && h.doors[d.Name] == d {
+		delete(d.closed, m.At.Chat)
+		d.work.Go(func() { d.revive(m.At.Chat) })
 	}
-	all.Wait()
-	text = m.Text
-	for i, err := range failures {
-		switch file := i - len(m.Images); {
-		case err == nil && file < 0:
-			images = append(images, got[i].Data)
-		case err == nil:
-			files = append(files, document.Attachment{Name: m.Files[file].Name, Data: got[i].Data})
-		case file < 0:
-			text = strings.TrimSpace(text + "\n\n[An attached image cannot be shown: " + err.Error() + "]")
-		default:
-			text = strings.TrimSpace(fmt.Sprintf("%s\n\n[The attached file %.120q cannot be downloaded: %v]", text, m.Files[file].Name, err))
-		}
-	}
-	return text, images, files
 }
 
 // Moved implements Inbox.
 func (d *door) Moved(from, to string) error {
 	_, err := d.hub.db.Exec(`INSERT INTO moved_chats (channel, chat, original)
-		VALUES ($1, $2, COALESCE((SELECT original FROM moved_chats WHERE channel = $1 AND chat = $3), $3)) ON CONFLICT DO NOTHING`, d.Name(), to, from)
+		VALUES ($1, $2, COALESCE((SELECT original FROM moved_chats WHERE channel = $1 AND chat = $3), $3)) ON CONFLICT DO NOTHING`, d.Name, to, from)
 	return err
 }
 
 // original returns the ID that a group had first.
 func (d *door) original(ctx context.Context, chat string) (string, error) {
-	first, err := store.One(ctx, d.hub.db, store.Value[string], `SELECT original FROM moved_chats WHERE channel = $1 AND chat = $2`, d.Name(), chat)
+	first, err := store.One(ctx, d.hub.db, store.Value[string], `SELECT original FROM moved_chats WHERE channel = $1 AND chat = $2`, d.Name, chat)
 	if errors.Is(err, store.ErrNotFound) {
 		return chat, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"chela/internal/channel/telegram/telegramtest"
 	"chela/internal/conversation"
@@ -17,7 +18,7 @@ import (
 func TestTheOwnerIsAnswered(t *testing.T) {
 	eachStore(t, func(w *world) {
 		p := w.open()
-		p.hub.Unhurry()
+		p.hub.Timing.Sweep = time.Hour
 		p.serve()
 		reply := w.ask(message{From: owner, Text: "**hi** <b>"})
 		same(w, "reply", reply.Raw, "You said <b>hi</b> &lt;b&gt;")
@@ -93,7 +94,7 @@ func TestPollingOutlastsFaults(t *testing.T) {
 		fault fault
 		shows string
 	}{
-		"gateway": {fault{Status: http.StatusBadGateway}, "HTTP 502"},
+		"gateway": {fault{Status: http.StatusBadGateway}, "answered 502"},
 		"dropped": {fault{}, "cannot reach Telegram"},
 		"poller":  {fault{Status: http.StatusConflict, Description: "Conflict: terminated by other getUpdates request"}, "Another program polls"},
 		"webhook": {fault{Status: http.StatusConflict, Description: "Conflict: can't use getUpdates method while webhook is active"}, "by webhook"},
@@ -187,9 +188,9 @@ func TestWhatTheModelIsTold(t *testing.T) {
 		"> Forwarded from X:\n> /new":                   {Text: "/new", With: fields{"forward_origin": fields{"sender_user_name": "X"}}},
 		"see this (https://x.org) page":                 {Text: "see this page", With: fields{"entities": []fields{{"type": "text_link", "offset": 4, "length": 4, "url": "https://x.org"}}}},
 		"look\n\n" + lost:                               {Text: "look", With: fields{"photo": []fields{{"file_id": "f"}}}},
-		note + "a voice message]":                       {With: fields{"voice": fields{"duration": 3}}},
+		note + "a video]":                               {With: fields{"video": fields{"duration": 3}}},
 		`[The attached file "a.pdf" cannot be downloaded: Telegram answered 400: Bad Request: invalid file_id]`: {With: fields{"document": fields{"file_name": "a.pdf"}}},
-		note + "a sticker 👍]": {With: fields{"sticker": fields{"emoji": "👍"}}},
+		"[A sticker 👍]": {With: fields{"sticker": fields{"emoji": "👍"}}},
 	} {
 		m.From = owner
 		w.ask(m)

@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
-	"chela/internal/channel/markup"
 	"chela/internal/store"
 )
 
@@ -31,16 +29,27 @@ type letterID struct {
 	seq    int64
 }
 
-// letter is a row of the outbox: Markdown to send, or the ID of a message to remove.
+// letter is a row of the outbox: Markdown to send, the ID of a message to remove, or an extra that its text describes.
 type letter struct {
 	letterID
 	at     time.Time
 	to     Address
 	text   string
 	remove string
-	sent   int
-	tried  time.Duration
-	done   chan struct{} // closed when a queued letter is finished
+	extra
+	sent  int
+	tried time.Duration
+	done  chan struct{} // closed when a queued letter is finished
+}
+
+// extra is what a letter holds besides text.
+type extra struct {
+	Buttons []Button `json:"buttons,omitempty"`
+	File    *File    `json:"file,omitempty"`
+	// Emoji goes on the message that On names.
+	Emoji   string `json:"emoji,omitempty"`
+	On      string `json:"on,omitempty"`
+	Sticker string `json:"sticker,omitempty"`
 }
 
 // lane is letters that go one after another. Removals have their own, so that no reply waits for one.
@@ -55,8 +64,11 @@ func newLetter(to Address, text string) *letter {
 }
 
 func (l *letter) insert(tx *store.Tx) error {
-	_, err := tx.Exec(`INSERT INTO outbox (source, seq, at, channel, chat, thread, text, remove) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
-		l.source, l.seq, l.at.UnixMilli(), l.to.Channel, l.to.Chat, l.to.Thread, l.text, l.remove)
+	more, err := json.Marshal(l.extra)
+	if err == nil {
+		_, err = tx.Exec(`INSERT INTO outbox (source, seq, at, channel, chat, thread, text, remove, extra, data) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+			l.source, l.seq, l.at.UnixMilli(), l.to.Channel, l.to.Chat, l.to.Thread, l.text, l.remove, string(more), cmp.Or(l.File, &File{}).Data)
+	}
 	return err
 }
 
@@ -83,7 +95,7 @@ func (h *Hub) post(l *letter) *letter {
 		return cmp.Or(queued.at.Compare(l.at), cmp.Compare(queued.seq, l.seq), -1)
 	})
 	if d.lanes[key] = slices.Insert(queue, place, l); !busy {
-		h.work.Go(func() { d.drain(key) })
+		d.work.Go(func() { d.drain(key) })
 	}
 	return l
 }
@@ -92,8 +104,14 @@ func (d *door) keepSweeping(ctx context.Context) {
 	if Persist(ctx, func() error { return d.sweep(ctx) }) != nil {
 		return
 	}
+	held, _ := store.All(ctx, d.hub.db, store.Value[string], `SELECT chat FROM outbox WHERE channel = $1 AND failed_at IS NOT NULL AND tried > 0`, d.Name) // a reply revives them too
+	d.hub.mu.Lock()
+	for _, chat := range held {
+		d.closed[chat] = true
+	}
+	d.hub.mu.Unlock()
 	close(d.loaded)
-	for Pause(ctx, d.hub.timing.sweep) {
+	for Pause(ctx, d.hub.Timing.Sweep) {
 		_ = d.sweep(ctx) // it has logged the error, and the next one tries again
 	}
 }
@@ -102,13 +120,16 @@ func (d *door) keepSweeping(ctx context.Context) {
 func (d *door) sweep(ctx context.Context) error {
 	h := d.hub
 	letters, err := store.All(ctx, h.db, func(row store.Row) (*letter, error) {
-		l, at := &letter{to: Address{Channel: d.Name()}}, int64(0)
-		err := row.Scan(&l.source, &l.seq, &at, &l.to.Chat, &l.to.Thread, &l.text, &l.remove, &l.sent, &l.tried)
+		l, at, more := &letter{to: Address{Channel: d.Name}}, int64(0), ""
+		err := row.Scan(&l.source, &l.seq, &at, &l.to.Chat, &l.to.Thread, &l.text, &l.remove, &l.sent, &l.tried, &more)
+		if err == nil && more != "" {
+			err = json.Unmarshal([]byte(more), &l.extra)
+		}
 		l.at, l.tried = time.UnixMilli(at), l.tried*time.Millisecond
 		return l, err
-	}, `SELECT source, seq, at, chat, thread, text, remove, sent, tried FROM outbox WHERE channel = $1 AND failed_at IS NULL ORDER BY at, seq`, d.Name())
+	}, `SELECT source, seq, at, chat, thread, text, remove, sent, tried, extra FROM outbox WHERE channel = $1 AND failed_at IS NULL ORDER BY at, seq, source`, d.Name)
 	if err != nil && ctx.Err() == nil {
-		slog.Error("cannot read the outbox", "channel", d.Name(), "error", err)
+		slog.Error("cannot read the outbox", "channel", d.Name, "error", err)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -126,10 +147,10 @@ func (d *door) drain(key lane) {
 	h := d.hub
 	select {
 	case <-d.loaded:
-	case <-h.life.Done():
+	case <-d.life.Done():
 		return
 	}
-	for sends := 0; ; {
+	for {
 		h.mu.Lock()
 		if len(d.lanes[key]) == 0 {
 			delete(d.lanes, key)
@@ -139,7 +160,7 @@ func (d *door) drain(key lane) {
 		l := d.lanes[key][0]
 		d.lanes[key] = d.lanes[key][1:]
 		h.mu.Unlock()
-		outcome := d.deliver(l, &sends)
+		outcome := d.deliver(l)
 		if d.settle(l, outcome) != nil {
 			return
 		}
@@ -153,83 +174,24 @@ func (d *door) drain(key lane) {
 	}
 }
 
-// deliver sends what is left of a letter. It fails only if that is refused for good or worn out, or at shutdown.
-// sends counts the messages that the lane has sent without a rest.
-func (d *door) deliver(l *letter, sends *int) error {
-	h := d.hub
-	if editor, ok := d.Channel.(Editor); l.remove != "" && ok {
-		return Persist(h.life, func() error { return editor.Delete(h.calls, l.to, l.remove) })
-	} else if l.remove != "" {
-		return nil
-	}
-	limits := d.Limits(l.to)
-	parts := markup.Split(markup.Parse(l.text), limits.Limits)
-	if len(parts) == 0 {
-		parts = []markup.Text{markup.Literal("(The answer was empty.)")}
-	}
-	// Bytes are counted, not parts, so that a later version that cuts elsewhere skips nothing.
-	through := 0
-	for i, part := range parts {
-		if through += len(part.String()); through <= l.sent {
-			continue
-		}
-		if *sends++; i > 0 && *sends > limits.Burst {
-			Pause(h.life, limits.Pace)
-		}
-		err := d.sendPart(l, part)
-		if refusalOf(err).Permanent && part.Formatted() { // platforms have many words for markup that they dislike
-			err = d.sendPart(l, markup.Literal(part.String()))
-		}
-		if err == nil && i < len(parts)-1 {
-			l.tried = 0
-			err = d.record(l, `UPDATE outbox SET sent = $3, problem = '', tried = 0 WHERE source = $1 AND seq = $2`, through)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *door) sendPart(l *letter, part markup.Text) error {
-	h, noted, saved := d.hub, "", l.tried
-	began, tries := time.Now().Add(-l.tried), 0
-	return Persist(h.life, func() error {
-		_, err := d.Send(h.calls, l.to, Outgoing{Text: part})
-		if moved := refusalOf(err).MovedTo; moved != "" {
-			if err = d.Moved(l.to.Chat, moved); err == nil {
-				l.to.Chat = moved
-				_, err = d.Send(h.calls, l.to, Outgoing{Text: part})
-			}
-		}
-		if err == nil || refusalOf(err).Permanent || h.life.Err() != nil {
-			return err
-		}
-		if l.tried, tries = time.Since(began), tries+1; l.tried >= patience && tries >= fewestTries {
-			return backoff.Permanent(wornOut{err})
-		}
-		if err.Error() != noted || l.tried-saved > 5*time.Minute {
-			_, unsaved := h.db.Exec(`UPDATE outbox SET problem = $3, tried = $4 WHERE source = $1 AND seq = $2`, l.source, l.seq, store.Text(err.Error()), l.tried.Milliseconds())
-			if err.Error() != noted || unsaved != nil {
-				slog.Warn("a reply waits, and will be sent again", "channel", d.Name(), "chat", l.to.Chat, "error", errors.Join(err, unsaved))
-			}
-			noted, saved = err.Error(), l.tried
-		}
-		return err
-	})
-}
-
 // settle records how a letter's delivery ended. It fails only at shutdown.
 func (d *door) settle(l *letter, outcome error) error {
 	switch refused := refusalOf(outcome).Permanent; {
-	case outcome == nil, refused && l.remove != "": // someone else has removed it
+	case outcome == nil, refused && l.remove+l.Emoji != "": // someone else has removed the message
 		return d.record(l, `DELETE FROM outbox WHERE source = $1 AND seq = $2`)
 	case refused:
 		l.tried = 0
+	case refusalOf(outcome).Closed:
+		l.tried = time.Millisecond
+		defer func() {
+			d.hub.mu.Lock()
+			defer d.hub.mu.Unlock()
+			d.closed[l.to.Chat] = true
+		}()
 	case !errors.As(outcome, new(wornOut)):
 		return outcome
 	}
-	slog.Error("a reply cannot be delivered; see `chela outbox`", "channel", d.Name(), "chat", l.to.Chat, "error", outcome)
+	slog.Error("a reply cannot be delivered; see `chela outbox`", "channel", d.Name, "chat", l.to.Chat, "error", outcome)
 	return d.record(l, `UPDATE outbox SET problem = $3, failed_at = $4, tried = $5 WHERE source = $1 AND seq = $2`,
 		store.Text(outcome.Error()), time.Now().UnixMilli(), l.tried.Milliseconds())
 }
@@ -237,12 +199,12 @@ func (d *door) settle(l *letter, outcome error) error {
 // revive replays what wore out in a chat that has just accepted a message.
 func (d *door) revive(chat string) {
 	h := d.hub
-	dead, err := h.letters(h.life, `failed_at IS NOT NULL AND tried > 0 AND channel = $1 AND chat = $2`, d.Name(), chat)
+	dead, err := h.letters(d.life, `failed_at IS NOT NULL AND tried > 0 AND channel = $1 AND chat = $2`, d.Name, chat)
 	if err == nil && len(dead) > 0 {
-		err = h.replay(h.life, dead)
+		err = h.replay(d.life, dead)
 	}
-	if err != nil && h.life.Err() == nil {
-		slog.Error("cannot replay dead letters, and will try after the next reply", "channel", d.Name(), "error", err)
+	if err != nil && d.life.Err() == nil {
+		slog.Error("cannot replay dead letters, and will try after the next reply", "channel", d.Name, "error", err)
 	}
 }
 
@@ -275,8 +237,8 @@ func (d *door) record(l *letter, query string, args ...any) error {
 	}
 	err := write() // even if time is up
 	if err != nil {
-		slog.Error("cannot record a delivery, and will keep trying", "channel", d.Name(), "error", err)
-		err = Persist(d.hub.calls, write)
+		slog.Error("cannot record a delivery, and will keep trying", "channel", d.Name, "error", err)
+		err = Persist(d.calls, write)
 	}
 	return err
 }

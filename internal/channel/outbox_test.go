@@ -52,12 +52,13 @@ func TestALongReplyIsSplitAndPaced(t *testing.T) {
 	w := lite(t)
 	code := w.long()
 	w.start()
+	began := time.Now()
 	w.tg.Write(owner, "long")
 	w.settle()
 	same(w, "text", w.whole(owner), code)
 	sends := w.tg.Calls("sendMessage")
 	same(w, "messages", len(sends), 6)
-	same(w, "paced", sends[5].At.Sub(sends[3].At) >= 2*pace, true)
+	same(w, "paced", sends[5].At.Sub(began) >= 2*pace, true)
 	for _, p := range w.tg.Posts(owner) {
 		same(w, "block", p.Entities[0].Tag+p.Entities[0].Arg, "prego")
 	}
@@ -132,7 +133,7 @@ func TestAChatThatWaitsKeepsItsOrderAndHoldsUpNoOther(t *testing.T) {
 		w.tg.Write(owner, "second")
 		same(w, "other chat", w.ask(message{From: ownersOther, Text: "hi"}).Text, "You said hi")
 		w.tg.Await("a second reply", func() bool { return w.count("outbox WHERE chat = '1001'") == 2 })
-		w.expect(p.state().Undelivered[0].Problem, "HTTP 403")
+		w.expect(p.state().Undelivered[0].Problem, "answered 403")
 		close(w.release)
 		w.settle()
 		same(w, "text", w.whole(owner), "You said first\nYou said second")

@@ -30,9 +30,27 @@ type Pairing struct {
 	Expires time.Time `json:"expires"`
 }
 
+// greet deals with a stranger, who can only link their account or ask to be let in, and only in private.
+func (d *door) greet(ctx context.Context, account people.Account, m Incoming) error {
+	if m.Group || m.Reaction != "" {
+		return nil
+	}
+	if command, code, _ := strings.Cut(slashed(strings.TrimSpace(m.Text)), " "); strings.EqualFold(command, "/link") {
+		if err := d.hub.redeem(ctx, account, m, code); !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+	}
+	return d.hub.offerPairing(ctx, account, m)
+}
+
+// newCode has no character that passes for another.
+func newCode(length int) string {
+	return strings.NewReplacer("I", "8", "O", "9").Replace(rand.Text()[:length])
+}
+
 // offerPairing gives a stranger a code, unless they have one or too many are open.
-func (h *Hub) offerPairing(ctx context.Context, m Incoming) error {
-	now, account := time.Now(), m.From.Account
+func (h *Hub) offerPairing(ctx context.Context, account people.Account, m Incoming) error {
+	now := time.Now()
 	const barred = `SELECT EXISTS (SELECT 1 FROM pairings WHERE expires_at > $1 AND platform = $2 AND account = $3)
 		OR (SELECT COUNT(*) FROM pairings WHERE expires_at > $1 AND denied_at IS NULL) >= $4`
 	args := []any{now.UnixMilli(), account.Platform, account.ID, maxPairings}
@@ -41,8 +59,8 @@ func (h *Hub) offerPairing(ctx context.Context, m Incoming) error {
 	if err != nil || silent {
 		return err
 	}
-	code := strings.NewReplacer("I", "8", "O", "9").Replace(rand.Text()[:8]) // none that passes for another
-	offer := newLetter(m.At, fmt.Sprintf("This is a private assistant. To be let in, ask its owner to run this within an hour:\n\n`chela pair approve %s`", code))
+	code := newCode(8)
+	offer := newLetter(m.At, fmt.Sprintf("This is a private assistant. To be let in, ask its owner to run this within an hour:\n\n`chela pair approve %s`\n\nIf you already use it elsewhere, send /link there.", code))
 	err = h.db.Write(func(tx *store.Tx) error {
 		if _, err := tx.Exec(`DELETE FROM pairings WHERE expires_at <= $1`, now.UnixMilli()); err != nil {
 			return err

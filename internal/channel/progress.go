@@ -15,6 +15,7 @@ import (
 
 // progress is what a slow turn shows of itself. A quick turn pays for one timer.
 type progress struct {
+	door         *door
 	conversation string
 	to           Address
 	ctx          context.Context // ends with the turn
@@ -52,13 +53,13 @@ func (h *Hub) follow(id string, e conversation.Event, answer *letter) {
 }
 
 func (h *Hub) watch(p *progress) {
-	h.turns[p.conversation] = p
-	p.ctx, p.cancel = context.WithCancel(h.life)
-	p.timer = time.AfterFunc(h.timing.typing, func() {
+	h.turns[p.conversation], p.door = p, h.doors[p.to.Channel]
+	p.ctx, p.cancel = context.WithCancel(p.door.life)
+	p.timer = time.AfterFunc(h.Timing.Typing, func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if h.doors != nil && p.ctx.Err() == nil {
-			h.work.Go(func() { h.show(p) })
+		if p.ctx.Err() == nil {
+			p.door.work.Go(func() { h.show(p) })
 		}
 	})
 }
@@ -74,21 +75,17 @@ func (h *Hub) forget(p *progress) {
 
 // show keeps a turn visible until it ends. It is a courtesy, so what fails is only tried again at the next refresh.
 func (h *Hub) show(p *progress) {
-	h.mu.Lock()
-	d := h.doors[p.to.Channel]
-	h.mu.Unlock()
-	if d != nil {
-		if _, ok := d.Channel.(Editor); ok {
-			h.work.Go(func() { d.narrate(p) })
+	d := p.door
+	if _, ok := d.Channel.(Editor); ok {
+		d.work.Go(func() { d.narrate(p) })
+	}
+	typist, ok := d.Channel.(Typist)
+	for h.lives(p) {
+		var err error
+		if ok {
+			err = typist.Typing(p.ctx, p.to)
 		}
-		typist, ok := d.Channel.(Typist)
-		for h.lives(p) {
-			var err error
-			if ok {
-				err = typist.Typing(p.ctx, p.to)
-			}
-			Pause(p.ctx, max(h.timing.refresh, refusalOf(err).RetryAfter))
-		}
+		Pause(p.ctx, max(h.Timing.Refresh, refusalOf(err).RetryAfter))
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -108,7 +105,7 @@ func (d *door) narrate(p *progress) {
 	var removal *letter
 	var err error
 	// Half of the chat's allowance is always left for answers.
-	for wait := h.timing.progress - h.timing.typing; Pause(p.ctx, wait) && !refusalOf(err).Permanent; wait = max(h.timing.refresh, 2*limits.Pace, refusalOf(err).RetryAfter) {
+	for wait := h.Timing.Progress - h.Timing.Typing; Pause(p.ctx, wait) && !refusalOf(err).Permanent; wait = max(h.Timing.Refresh, 2*min(limits.Pace, h.Timing.Pace), refusalOf(err).RetryAfter) {
 		h.mu.Lock()
 		text := markup.Split(p.text(), limits.Limits)[0]
 		h.mu.Unlock()
@@ -133,7 +130,7 @@ func (d *door) narrate(p *progress) {
 	if answer != nil {
 		select {
 		case <-answer.done:
-		case <-h.life.Done():
+		case <-d.life.Done():
 		}
 	}
 	h.mu.Lock()
@@ -146,14 +143,14 @@ func (d *door) narrate(p *progress) {
 func (d *door) postProgress(to Address, text markup.Text) (removal *letter, err error) {
 	h := d.hub
 	removal = newLetter(to, "")
-	if removal.remove, err = d.Send(h.calls, to, Outgoing{Text: text, Quiet: true}); err != nil {
+	if removal.remove, err = d.Send(d.calls, to, Outgoing{Text: text, Quiet: true, Key: keyOf(removal.source)}); err != nil {
 		return nil, err
 	}
 	h.mu.Lock()
 	d.known[removal.letterID] = time.Time{} // so the sweep leaves it for now
 	h.mu.Unlock()
 	if err := h.db.Write(removal.insert); err != nil {
-		slog.Warn("a crash would leave a progress message in its chat", "channel", d.Name(), "error", err)
+		slog.Warn("a crash would leave a progress message in its chat", "channel", d.Name, "error", err)
 	}
 	return removal, nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"chela/internal/agent"
 	"chela/internal/guard"
 	"chela/internal/people"
 	"chela/internal/server"
@@ -37,10 +38,14 @@ type Health struct {
 	LastErrorAt time.Time `json:"last_error_at,omitzero"`
 }
 
-// State is the truth about a channel that runs in this process, or that replies are addressed to.
+// State is the truth about a bot that is in the settings, or that replies are addressed to.
 type State struct {
-	Name    string `json:"name"`
-	Running bool   `json:"running"`
+	Name string `json:"name"`
+	// Platform is empty for a bot that is no longer in the settings.
+	Platform string `json:"platform,omitempty"`
+	Agent    string `json:"agent,omitempty"`
+	Paused   bool   `json:"paused,omitempty"`
+	Running  bool   `json:"running"`
 	Health
 	// Waiting and GivenUp count replies.
 	Waiting int `json:"waiting"`
@@ -80,6 +85,15 @@ func (h *Hub) Routes(api huma.API) {
 			Code string `path:"code"`
 		}) (server.Done, error) {
 			return server.Done{}, h.deny(in.Code)
+		})
+	server.Route(api, http.MethodPost, "/api/people/{id}/link", "make-link-code", "Make a code that, sent to a bot after /link, makes that account this person's",
+		func(ctx context.Context, in *struct {
+			ID string `path:"id"`
+		}) (string, error) {
+			if _, err := people.Get(ctx, h.db, in.ID); err != nil {
+				return "", fmt.Errorf("person %.40q: %w", in.ID, err)
+			}
+			return h.LinkCode(in.ID)
 		})
 	server.Route(api, http.MethodGet, "/api/channels", "list-channels", "Say how each channel receives and delivers",
 		func(ctx context.Context, _ *struct{}) ([]State, error) { return h.States(ctx) })
@@ -137,6 +151,11 @@ func (h *Hub) States(ctx context.Context) ([]State, error) {
 		byName[name] = State{Running: true, Health: d.health}
 	}
 	h.mu.Unlock()
+	for name, c := range h.Configured() {
+		state := byName[name]
+		state.Platform, state.Agent, state.Paused = strings.ToLower(cmp.Or(c.Platform, name)), cmp.Or(c.Agent, agent.Default), c.Paused
+		byName[name] = state
+	}
 	for _, reply := range slices.Backward(replies) {
 		state := byName[reply.To.Channel]
 		if reply.GivenUp {

@@ -2,6 +2,7 @@ package channel_test
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"os"
@@ -25,6 +26,7 @@ import (
 	"chela/internal/llm"
 	"chela/internal/llm/llmtest"
 	"chela/internal/llm/provider"
+	"chela/internal/people"
 	"chela/internal/server"
 	"chela/internal/store"
 	"chela/internal/store/storetest"
@@ -60,8 +62,8 @@ type world struct {
 	model   *llmtest.Server
 	replies map[string]llmtest.Reply
 
-	unconfined  bool
-	slow, grace time.Duration
+	unconfined, perSender bool
+	slow, grace           time.Duration
 	// hanging gets a value when the hang tool starts, and release ends that.
 	hanging, release chan struct{}
 	// refuse, if set, is asked about each event before it is stored.
@@ -161,20 +163,12 @@ func (w *world) open() *process {
 	w.Cleanup(func() { runner.Close() })
 	runner.AddReader(w)
 	hub := channel.New(runner)
-	hub.Hurry(w.slow, w.grace)
+	runner.Tools = append(runner.Tools, hub.Tool().As(tool.Core))
+	hub.Timing = channel.Timing{Sweep: 10 * time.Millisecond, Grace: w.grace, Typing: w.slow, Progress: w.slow, Refresh: 10 * time.Millisecond, Pace: pace}
 	return &process{w: w, runner: runner, hub: hub, api: client.Local(server.New(server.Options{Runner: runner, Routes: []func(huma.API){hub.Routes}}))}
 }
 
-// brisk is the real bot with little time between messages.
-type brisk struct{ *telegram.Bot }
-
 const pace = 20 * time.Millisecond
-
-func (b brisk) Limits(to channel.Address) channel.Limits {
-	limits := b.Bot.Limits(to)
-	limits.Pace = pace
-	return limits
-}
 
 func (w *world) start() *process { return w.open().serve() }
 
@@ -182,7 +176,8 @@ func (p *process) serve() *process {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
-		p.hub.Run(ctx, brisk{telegram.New(telegram.Config{Token: telegramtest.Token, APIURL: p.w.tg.URL, Allow: []string{"1001", "1002"}})})
+		config := channel.Config{Platform: "telegram", Token: telegramtest.Token, APIURL: p.w.tg.URL, Allow: []string{"1001", "1002"}, PerSender: p.w.perSender}
+		p.hub.Run(ctx, channel.Bot{Name: "telegram", Config: config, Channel: telegram.New(config)})
 	})
 	p.cancel, p.stop = cancel, func() {
 		cancel()
@@ -242,4 +237,12 @@ func same[T comparable](w *world, what string, got, want T) {
 	if got != want {
 		w.Fatalf("%s: got %#v, want %#v", what, got, want)
 	}
+}
+
+// admit makes an account a member's.
+func (w *world) admit(p *process, account int64) {
+	w.must(p.runner.DB.Write(func(tx *store.Tx) error {
+		_, err := people.Add(tx, "Member", people.Member, people.Account{Platform: "telegram", ID: fmt.Sprint(account)})
+		return err
+	}))
 }

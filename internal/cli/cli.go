@@ -43,7 +43,7 @@ func Main() int {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(chatCommand(), askCommand(), setupCommand(), modelCommand(), serveCommand(), webCommand(), tokenCommand(), statusCommand(), usageCommand(),
-		conversationsCommand(), pairCommand(), peopleCommand(),
+		conversationsCommand(), channelCommand(), pairCommand(), peopleCommand(),
 		undoCommand(), approvalsCommand(), answerCommand(true), answerCommand(false), grantCommand(), secretCommand(), threatCommand(),
 		jobCommand(), taskCommand(), memoryCommand(), wikiCommand(), outboxCommand(), serviceCommand(), auditCommand(), monitorCommand(), replayCommand(), soulCommand(), drillCommand(), importCommand())
 	root.AddCommand(slices.Concat(skillCommands(), mcpCommands(), doorCommands(), crewCommands(), learnCommands())...)

@@ -30,6 +30,21 @@ func peopleCommand() *cobra.Command {
 				fmt.Sprintf("%s now has the role %s.", args[0], role))
 		}),
 	}, &cobra.Command{
+		Use: "link ID", Short: "Print a code by which a person adds a chat account to theirs", Args: cobra.ExactArgs(1),
+		RunE: connected(func(ctx context.Context, api *client.Client, args []string) error {
+			code, err := client.Do[string](ctx, api, http.MethodPost, "/api/people/"+url.PathEscape(args[0])+"/link", nil)
+			if err == nil {
+				_, err = fmt.Printf("The account that sends this to a bot within 15 minutes becomes theirs:\n\n  !link %s\n", code)
+			}
+			return err
+		}),
+	}, &cobra.Command{
+		Use: "unlink PLATFORM:ACCOUNT", Short: "Make one chat account a stranger's again", Args: cobra.ExactArgs(1),
+		RunE: connected(func(ctx context.Context, api *client.Client, args []string) error {
+			platform, id, _ := strings.Cut(args[0], ":")
+			return change(ctx, api, http.MethodDelete, "/api/accounts?"+url.Values{"platform": {platform}, "id": {id}}.Encode(), nil, "Unlinked.")
+		}),
+	}, &cobra.Command{
 		Use: "remove ID", Short: "Make a person a stranger again", Args: cobra.ExactArgs(1),
 		RunE: connected(func(ctx context.Context, api *client.Client, args []string) error {
 			return change(ctx, api, http.MethodDelete, "/api/people/"+url.PathEscape(args[0]), nil, args[0]+" is a stranger again.")

@@ -66,6 +66,10 @@ func describeChannel(c channel.State) []string {
 	state := "not running"
 	if c.Connected {
 		state = "connected, last heard at " + c.LastPoll.Local().Format(time.TimeOnly)
+	} else if c.Paused {
+		state = "paused"
+	} else if c.Platform == "" {
+		state = "not in the settings"
 	} else if c.Running {
 		state = "not connected: " + cmp.Or(c.LastError, "no answer yet")
 	}

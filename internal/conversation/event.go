@@ -217,6 +217,8 @@ type Notice struct {
 	Failed bool   `json:"failed,omitempty"`
 	// Note is for the model, if the command changed something that it has seen.
 	Note string `json:"note,omitempty"`
+	// Reaction is the emoji that a person put on an answer, if that is what the notice tells of.
+	Reaction string `json:"reaction,omitempty"`
 	// Job is the one that speaks. The model then sees Text too, and is exposed to what Untrusted names.
 	Job       string  `json:"job,omitempty"`
 	Untrusted string  `json:"untrusted,omitempty"`

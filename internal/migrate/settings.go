@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"chela/internal/channel"
 	"chela/internal/channel/telegram"
 	"chela/internal/client"
 	"chela/internal/config"
@@ -260,7 +261,7 @@ func (p *Plan) admit(accounts []string) (ids []string) {
 // telegram brings the bot, paused. Chela's allow list gives all the owner's rights, so no one else gets on it.
 func (p *Plan) telegram(who, token, address string, accounts []string) {
 	p.hide(token)
-	c := telegram.Config{APIURL: address, Paused: true}
+	c := channel.Config{APIURL: address, Paused: true}
 	for _, id := range p.admit(accounts) {
 		if slices.Contains(p.Owners, id) && strings.Trim(id, "0123456789") == "" {
 			c.Allow = append(c.Allow, id)
@@ -272,21 +273,26 @@ func (p *Plan) telegram(who, token, address string, accounts []string) {
 	if p.Secrets {
 		c.Token = token
 	}
-	receipt, old := p.receipt("telegram", bot), p.settings.Channels.Telegram
-	if _, err := c.Check(); err != nil {
+	receipt := p.receipt("telegram", bot)
+	old, has := p.settings.Channels["telegram"]
+	defer func() {
+		if has {
+			p.settings.Channels = map[string]channel.Config{"telegram": old}
+		}
+	}()
+	if _, _, err := telegram.Platform().Settle(c); err != nil {
 		p.skip("Telegram"+of(who), err)
 		return
-	} else if p.bot = cmp.Or(p.bot, receipt); p.bot != receipt || old != nil && old.Token != "" && !strings.HasPrefix(old.Token, bot+":") {
+	} else if p.bot = cmp.Or(p.bot, receipt); p.bot != receipt || old.Token != "" && !strings.HasPrefix(old.Token, bot+":") {
 		p.skip("Telegram"+of(who), "Chela has a bot already")
 		return
-	} else if old == nil && p.fresh(receipt) {
-		old = &telegram.Config{Paused: true}
-		p.settings.Channels.Telegram = old
+	} else if !has && p.fresh(receipt) {
+		old.Paused, has = true, true
 		p.add("Channel", "Telegram, paused; once the old program is off, remove `paused` from chela.toml", func() error {
 			return p.set("channels.telegram", "", "", kv("paused", true), kv("api_url", literal(address)))
 		}, receipt)
 	}
-	if old == nil || !old.Paused { // the user has removed it, or taken it into use
+	if !old.Paused { // the user has removed it, or taken it into use
 		return
 	}
 	if len(old.Allow) == 0 && len(c.Allow) > 0 {

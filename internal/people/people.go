@@ -77,8 +77,22 @@ func Add(tx *store.Tx, name string, role Role, account Account) (Person, error) 
 		p.ID, p.Name, string(role), time.Now().UnixMilli()); err != nil {
 		return Person{}, err
 	}
-	_, err := tx.Exec(`INSERT INTO accounts (platform, account, person) VALUES ($1, $2, $3)`, account.Platform, account.ID, p.ID)
-	return p, err
+	return p, Link(tx, p.ID, account)
+}
+
+// Link gives a person one more account, as part of tx.
+func Link(tx *store.Tx, person string, account Account) error {
+	_, err := tx.Exec(`INSERT INTO accounts (platform, account, person) VALUES ($1, $2, $3)`, account.Platform, account.ID, person)
+	return err
+}
+
+// Unlink makes one account a stranger's again.
+func Unlink(db *store.DB, account Account) error {
+	n, err := db.Exec(`DELETE FROM accounts WHERE platform = $1 AND account = $2`, store.Text(account.Platform), store.Text(account.ID))
+	if err == nil && n == 0 {
+		return fmt.Errorf("the account %.80q on %.40q: %w", account.ID, account.Platform, store.ErrNotFound)
+	}
+	return err
 }
 
 // Find returns the person whose account this is, or store.ErrNotFound for a stranger.

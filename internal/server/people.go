@@ -28,6 +28,13 @@ func (s *server) peopleRoutes(api huma.API) {
 		}) (Done, error) {
 			return s.note(people.SetRole(db, in.ID, in.Body.Role), "person", "", in.ID+" has the role "+string(in.Body.Role))
 		})
+	Route(api, http.MethodDelete, "/api/accounts", "unlink-account", "Make one chat account a stranger's again",
+		func(_ context.Context, in *struct {
+			Platform string `query:"platform" required:"true"`
+			ID       string `query:"id" required:"true"`
+		}) (Done, error) {
+			return s.note(people.Unlink(db, people.Account{Platform: in.Platform, ID: in.ID}), "person", "", "the account "+in.ID+" on "+in.Platform+" was unlinked")
+		})
 	Route(api, http.MethodDelete, "/api/people/{id}", "remove-person", "Make a person a stranger again",
 		func(_ context.Context, in *struct {
 			ID string `path:"id"`

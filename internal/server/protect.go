@@ -37,6 +37,8 @@ func Protect(next http.Handler, hosts func() []string, token string, doors map[s
 		switch {
 		case r.Method == http.MethodPost && path.Dir(r.URL.EscapedPath()) == "/webhook": // its signature proves more than a name or a token could
 			next.ServeHTTP(w, r)
+		case strings.HasPrefix(r.URL.Path, "/webhook/") && isDoor(r):
+			http.MaxBytesHandler(open, MaxBody).ServeHTTP(w, r)
 		case net.ParseIP(host) == nil && !strings.EqualFold(host, "localhost") && !listed(host):
 			Refuse(w, r, http.StatusForbidden, "This host name is not allowed. Add it to hosts under [server] in chela.toml.")
 		case err != nil || *origin != url.URL{} && !strings.EqualFold(origin.Host, r.Host) && !listed(origin.Hostname()):

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"chela/internal/channel/platforms"
 	"chela/internal/config"
 	"chela/internal/connect/mcp"
 	"chela/internal/llm"
@@ -97,6 +98,10 @@ func choices(id string) (all []string) {
 		return []string{"read-only", "ask", "workspace", "full"}
 	case "agents.hooks.when":
 		return []string{"before", "after"}
+	case "channels.platform":
+		for _, p := range platforms.All() {
+			all = append(all, p.Name)
+		}
 	case "mcp.transport":
 		return []string{"stdio", "http", "sse"}
 	case "sandbox.backend":
@@ -122,7 +127,9 @@ func (s Setting) at(path []string) (Setting, bool) {
 }
 
 // isAddress reports whether the key decides where its table's secrets are sent.
-func (s Setting) isAddress() bool { return s.Key == "provider" || strings.HasSuffix(s.Key, "url") }
+func (s Setting) isAddress() bool {
+	return slices.Contains([]string{"provider", "platform", "imap", "smtp"}, s.Key) || strings.HasSuffix(s.Key, "url")
+}
 
 // shown returns a written value with its secrets masked, and without what the description lacks, which may be a misplaced one.
 func (s Setting) shown(value any, known []string) any {

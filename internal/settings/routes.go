@@ -12,6 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"chela/internal/agent"
+	"chela/internal/channel"
 	"chela/internal/config"
 	"chela/internal/guard"
 	"chela/internal/llm/route"
@@ -29,6 +30,8 @@ type Editor struct {
 	Secrets   func() []string
 	Models    func() map[string]route.Config
 	Listening func() *net.TCPAddr
+	Bots      func() map[string]channel.Config
+	LinkCode  func(person string) (string, error)
 	Record    func(guard.Action) error
 }
 

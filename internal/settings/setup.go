@@ -10,7 +10,6 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"chela/internal/brain"
-	"chela/internal/channel/telegram"
 	"chela/internal/config"
 	"chela/internal/llm"
 	"chela/internal/llm/local"
@@ -82,12 +81,6 @@ type Setup struct {
 	Vendors    []VendorOffer `json:"vendors"`
 }
 
-// BotChoice is a Telegram bot to try.
-type BotChoice struct {
-	Token  string `json:"token"`
-	APIURL string `json:"api_url,omitempty"`
-}
-
 func (e *Editor) setup(ctx context.Context, _ *struct{}) (s Setup, err error) {
 	s.Configured = len(e.Models()) > 0
 	getenv, err := config.LoadEnv(e.Home)
@@ -145,7 +138,6 @@ func failed(err error, key string) error {
 		return nil
 	}
 	text, _, _ := strings.Cut(err.Error(), " Check api_key")
-	text, _, _ = strings.Cut(text, ", and set token under")
 	if len(key) >= 8 {
 		text = strings.ReplaceAll(text, key, mask)
 	}
@@ -189,19 +181,5 @@ func (e *Editor) setupRoutes(api huma.API) {
 	server.Route(api, http.MethodGet, "/api/setup", "get-setup", "Say whether a model is set, and which providers can be", e.setup)
 	server.Route(api, http.MethodPost, "/api/setup/models", "list-server-models", "Ask a provider for its models", e.listModels)
 	server.Route(api, http.MethodPut, "/api/setup/model", "set-up-model", "Test a model and, if it answers, make it the default", e.adoptModel)
-	server.Route(api, http.MethodPut, "/api/setup/telegram", "set-up-telegram", "Test a bot's token and, if it works, connect it; gives the bot's username",
-		func(ctx context.Context, in *struct{ Body BotChoice }) (string, error) {
-			bot := telegram.Config{Token: in.Body.Token, APIURL: strings.TrimSpace(in.Body.APIURL)}
-			if key, err := bot.Check(); err != nil {
-				return "", huma.Error422UnprocessableEntity(key + ": " + err.Error())
-			}
-			name, err := telegram.New(bot).Username(ctx)
-			if err != nil {
-				return "", failed(err, bot.Token)
-			}
-			set := func(key, value string) SettingChange {
-				return SettingChange{[]string{"channels", "telegram", key}, value}
-			}
-			return name, e.apply("", set("token", bot.Token), set("api_url", bot.APIURL), set("paused", ""))
-		})
+	e.channelRoutes(api)
 }

@@ -1,6 +1,8 @@
 package markup
 
 import (
+	"cmp"
+	"math"
 	"math/bits"
 	"slices"
 	"strings"
@@ -10,21 +12,24 @@ import (
 
 // Limits is what one message can hold.
 type Limits struct {
-	// Length is in the platform's own units, of which a character takes Width.
+	// Length is in the platform's own units, of which a character takes Width, or one if that is nil.
 	// Links count as spelled out, so that a part also fits when it must go as plain text.
 	Length int
 	Width  func(rune) int
-	// Marks is how many stretches of style and links are allowed.
+	// Marks is how many stretches of style and links are allowed, or 0 for any number.
 	Marks int
+	// Render, if set, gives what the platform measures, markup and all.
+	Render func(Text) string
 }
 
 // Split cuts text into messages, between blocks where it can. Only white space at the cuts is dropped.
 func Split(text Text, limits Limits) (parts []Text) {
+	if limits.Width == nil {
+		limits.Width = func(rune) int { return 1 }
+	}
+	limits.Marks = cmp.Or(limits.Marks, math.MaxInt)
 	for rest := trimStart(slices.Clone(text)); len(rest) > 0; rest = trimStart(rest) {
-		part, whole := limits.fit(rest)
-		if !whole {
-			part = endWell(part)
-		}
+		part := limits.next(rest)
 		last := len(part) - 1
 		rest = rest[last:]
 		rest[0].Text = rest[0].Text[len(part[last].Text):]
@@ -33,6 +38,36 @@ func Split(text Text, limits Limits) (parts []Text) {
 		}
 	}
 	return parts
+}
+
+// next returns the first message. Markup adds what only rendering shows, so it tries with less until that fits too.
+func (l Limits) next(text Text) Text {
+	for try := l; ; {
+		part, whole := try.fit(text)
+		if !whole {
+			part = endWell(part)
+		}
+		if l.Render == nil || try.Length <= 1 {
+			return part
+		}
+		sent := trimEnd(slices.Clone(part))
+		size := max(l.Measure(l.Render(sent)), l.Measure(l.Render(Literal(sent.String()))))
+		if size <= l.Length {
+			return part
+		}
+		try.Length = try.Length * l.Length / size * 19 / 20
+	}
+}
+
+// Measure returns the length of s in the platform's units.
+func (l Limits) Measure(s string) (length int) {
+	if l.Width == nil {
+		return utf8.RuneCountInString(s)
+	}
+	for _, r := range s {
+		length += l.Width(r)
+	}
+	return length
 }
 
 // fit returns a copy of the longest start of text that is within the limits, and at least one character.

@@ -41,8 +41,8 @@ func TestRendering(t *testing.T) {
 		{"| Name | Site |\n|--|--|\n| a | [x](https://x.org) |\n| b | |\n\nEnd", "<b>Name: </b>a\n<b>Site: </b><a href=\"https://x.org\">x</a>\n\n<b>Name: </b>b\n\nEnd"},
 	} {
 		parts := split(c[0])
-		if len(parts) != 1 || toHTML(parts[0]) != c[1] {
-			t.Errorf("%q\n got %q\nwant %q", c[0], toHTML(slices.Concat(parts...)), c[1])
+		if len(parts) != 1 || parts[0].HTML("\n") != c[1] {
+			t.Errorf("%q\n got %q\nwant %q", c[0], slices.Concat(parts...).HTML("\n"), c[1])
 		}
 	}
 }

@@ -1,14 +1,14 @@
 package telegram
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"strings"
 
-	"chela/internal/picture"
+	"chela/internal/channel"
+	"chela/internal/channel/remote"
 )
 
 // file is a document, or one size of a photo.
@@ -26,8 +26,8 @@ type media struct {
 	Animation *struct{} `json:"animation"`
 	Video     *struct{} `json:"video"`
 	VideoNote *struct{} `json:"video_note"`
-	Voice     *struct{} `json:"voice"`
-	Audio     *struct{} `json:"audio"`
+	Voice     *file     `json:"voice"`
+	Audio     *file     `json:"audio"`
 	Story     *struct{} `json:"story"`
 	PaidMedia *struct{} `json:"paid_media"`
 	Contact   *struct{} `json:"contact"`
@@ -39,6 +39,7 @@ type media struct {
 	Giveaway  *struct{} `json:"giveaway"`
 	Document  *file     `json:"document"`
 	Sticker   *struct {
+		ID    string `json:"file_id"`
 		Emoji string `json:"emoji"`
 	} `json:"sticker"`
 	Location *struct {
@@ -61,28 +62,54 @@ func (m media) image() string {
 	return best.ID
 }
 
-// download fetches a file. Telegram gives a bot none over 20 MB.
-func (b *Bot) download(ctx context.Context, id string) ([]byte, error) {
-	var found struct {
-		Path string `json:"file_path"`
+// fetch returns a function that downloads a file. Telegram gives a bot none over 20 MB.
+func (b *Bot) fetch(id string) func(context.Context) ([]byte, error) {
+	return func(ctx context.Context) ([]byte, error) {
+		var found struct {
+			Path string `json:"file_path"`
+		}
+		if err := b.call(ctx, "getFile", 0, map[string]string{"file_id": id}, &found); err != nil {
+			return nil, err
+		}
+		return b.api.Fetch("/file/bot" + b.token + "/" + found.Path)(ctx)
 	}
-	if err := b.call(ctx, "getFile", 0, map[string]string{"file_id": id}, &found); err != nil {
-		return nil, err
+}
+
+// Upload implements channel.Uploader. A picture that is too large or too narrow for a photo goes as a document.
+func (b *Bot) Upload(ctx context.Context, to channel.Address, f channel.File) error {
+	send := func(method, field string) error {
+		fields := map[string]string{"chat_id": to.Chat}
+		if to.Thread != "" {
+			fields["message_thread_id"] = to.Thread
+		}
+		return b.api.Post(ctx, "/bot"+b.token+"/"+method, remote.Form{Fields: fields, Field: field, File: f}, nil)
 	}
-	at := strings.LastIndex(b.base, "/bot")
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, b.base[:at]+"/file"+b.base[at:]+found.Path, nil)
-	var resp *http.Response
-	if err == nil {
-		resp, err = b.client.Do(req)
+	var err error
+	switch {
+	case f.Voice:
+		err = send("sendVoice", "voice")
+	case (f.Type == "image/png" || f.Type == "image/jpeg") && len(f.Data) <= 10e6:
+		err = send("sendPhoto", "photo")
+	default:
+		return send("sendDocument", "document")
 	}
-	if err != nil {
-		return nil, errors.New(b.redact(fmt.Sprint("cannot reach Telegram: ", errors.Unwrap(err))))
+	if refusal, ok := errors.AsType[*channel.Refusal](err); ok && refusal.Permanent {
+		return send("sendDocument", "document")
 	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return nil, errors.New("Telegram answered " + resp.Status)
+	return err
+}
+
+// attachment returns the file that is attached, if it is not an image.
+func (m media) attachment() (f *file, voice bool) {
+	switch {
+	case m.Voice != nil:
+		return &file{ID: m.Voice.ID, Name: "voice.ogg"}, true
+	case m.Audio != nil:
+		return &file{ID: m.Audio.ID, Name: cmp.Or(m.Audio.Name, "audio.mp3")}, false
+	case m.Animation == nil: // which is also sent as a document
+		return m.Document, false
 	}
-	return io.ReadAll(io.LimitReader(resp.Body, picture.MaxBytes+1))
+	return nil, false
 }
 
 // describe says in a few words what is attached, if anything.
@@ -93,7 +120,9 @@ func (m media) describe() string {
 	case m.Document != nil && m.Animation == nil: // an animation is also sent as a document
 		return fmt.Sprintf("the file %q", m.Document.Name)
 	case m.Sticker != nil:
-		return join(" ", "a sticker", m.Sticker.Emoji)
+		return channel.Join(" ", "a sticker", m.Sticker.Emoji)
+	case m.Voice != nil, m.Audio != nil:
+		return "a recording"
 	case m.Location != nil:
 		return fmt.Sprintf("a map of latitude %g, longitude %g", m.Location.Latitude, m.Location.Longitude)
 	}
@@ -101,8 +130,8 @@ func (m media) describe() string {
 		field *struct{}
 		name  string
 	}{
-		{m.Animation, "an animation"}, {m.Video, "a video"}, {m.VideoNote, "a video message"}, {m.Voice, "a voice message"},
-		{m.Audio, "an audio file"}, {m.Story, "a story"}, {m.PaidMedia, "paid media"}, {m.Contact, "a contact"}, {m.Poll, "a poll"},
+		{m.Animation, "an animation"}, {m.Video, "a video"}, {m.VideoNote, "a video message"},
+		{m.Story, "a story"}, {m.PaidMedia, "paid media"}, {m.Contact, "a contact"}, {m.Poll, "a poll"},
 		{m.Checklist, "a checklist"}, {m.Dice, "a roll of dice"}, {m.Game, "a game"}, {m.Invoice, "an invoice"}, {m.Giveaway, "a giveaway"},
 	} {
 		if kind.field != nil {

@@ -2,7 +2,6 @@ package telegram
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,8 +9,6 @@ import (
 	"unicode/utf16"
 
 	"chela/internal/channel"
-	"chela/internal/conversation"
-	"chela/internal/people"
 )
 
 type user struct {
@@ -90,46 +87,66 @@ func (p *poller) read(pieces []*message) (in channel.Incoming, ok bool) {
 		m.ReplyTo = nil
 	}
 	meant := !m.group() || m.ReplyTo != nil && m.ReplyTo.From.ID == p.id
-	var texts, attached []string
+	var texts []string
 	for _, piece := range pieces {
 		text, addressee := p.words(piece)
 		if addressee == anotherBot {
 			return in, false
 		}
-		meant, texts = meant || addressee == thisBot, append(texts, text)
+		meant, texts = meant || addressee == thisBot || m.Forwarded == nil && channel.AnswersApproval(text), append(texts, text)
 		if id := piece.image(); id != "" {
-			in.Images = append(in.Images, func(ctx context.Context) ([]byte, error) { return p.download(ctx, id) })
-		} else if d := piece.Document; d != nil && piece.Animation == nil {
-			in.Files = append(in.Files, channel.Attachment{Name: d.Name, Fetch: func(ctx context.Context) ([]byte, error) { return p.download(ctx, d.ID) }})
+			in.Images = append(in.Images, p.fetch(id))
+		} else if f, voice := piece.attachment(); f != nil {
+			in.Files = append(in.Files, channel.Attachment{Name: f.Name, Voice: voice && m.Forwarded == nil, Fetch: p.fetch(f.ID)})
+		} else if s := piece.Sticker; s != nil {
+			texts = append(texts, channel.Sticker(s.Emoji, s.ID))
 		} else {
-			attached = append(attached, piece.describe())
+			in.Unopened = append(in.Unopened, piece.describe())
 		}
 	}
-	text := join("\n\n", texts...)
-	if m.Forwarded != nil {
-		text = quoted("Forwarded from "+cmp.Or(m.Forwarded.User.name(), m.Forwarded.Name, m.Forwarded.Chat.Title, "elsewhere"), cmp.Or(text, strings.Repeat("(an image)", min(len(in.Images), 1))))
+	if in.Text = channel.Join("\n\n", texts...); m.Forwarded != nil {
+		source := cmp.Or(m.Forwarded.User.name(), m.Forwarded.Name, m.Forwarded.Chat.Title, "elsewhere")
+		if in.Text = channel.Quote("Forwarded from "+source, cmp.Or(in.Text, strings.Repeat("(an image)", min(len(in.Images), 1)))); m.Forwarded.User.ID != m.From.ID {
+			in.Untrusted = "a forwarded message"
+		}
 	}
-	if list := join(", ", attached...); list != "" {
-		text = join("\n\n", text, "[Attached, but you cannot open it: "+list+"]")
+	in.ID = strconv.FormatInt(m.ID, 10)
+	if in.Text+channel.Join("", in.Unopened...) != "" || in.Images != nil || in.Files != nil {
+		in.Context = p.context(m)
 	}
-	if !meant || text == "" && in.Images == nil && in.Files == nil {
-		return in, false
-	}
-	if !isCommand(text) {
-		text = join("\n\n", p.context(m), text)
-	}
-	in = channel.Incoming{
-		Key: fmt.Sprint(platform, ":", p.id, ":", m.Chat.ID, ":", m.ID), Text: text, Images: in.Images, Files: in.Files, Group: m.group(),
-		At: channel.Address{Channel: platform, Chat: strconv.FormatInt(m.Chat.ID, 10)},
-		From: channel.Sender{
-			Account: people.Account{Platform: platform, ID: strconv.FormatInt(m.From.ID, 10)},
-			Name:    m.From.name(), Handle: m.From.Username, Owner: p.owners[m.From.ID],
-		},
-	}
+	return p.from(m.From, m, in.ID, in), meant
+}
+
+// from completes what a person did in the place where m is. key tells it from all else in that chat.
+func (p *poller) from(who user, m *message, key string, in channel.Incoming) channel.Incoming {
+	in.Key, in.Group, in.At.Chat = fmt.Sprint(p.id, ":", m.Chat.ID, ":", key), m.group(), strconv.FormatInt(m.Chat.ID, 10)
+	in.From = channel.Sender{ID: strconv.FormatInt(who.ID, 10), Name: who.name(), Handle: who.Username}
 	if m.InTopic { // a mere chain of replies has a thread ID too, which sendMessage refuses
 		in.At.Thread = strconv.FormatInt(m.Thread, 10)
 	}
-	return in, true
+	return in
+}
+
+// gesture is a press on a button, or a change of reactions.
+type gesture struct {
+	ID      string  `json:"id"`
+	From    user    `json:"from"`
+	Message message `json:"message"`
+	Command string  `json:"data"`
+
+	User user    `json:"user"`
+	Chat chat    `json:"chat"`
+	New  []emoji `json:"new_reaction"`
+}
+
+// readGesture passes over reactions in groups, as Telegram does not say whose message they are on.
+func (p *poller) readGesture(u update) (in channel.Incoming, ok bool) {
+	if g := u.Press; g != nil && channel.AnswersApproval(g.Command) {
+		return p.from(g.From, &g.Message, "press"+g.ID, channel.Incoming{Text: g.Command}), true
+	} else if g := u.Reaction; g != nil && g.Chat.Type == "private" && len(g.New) > 0 {
+		return p.from(g.User, &message{Chat: g.Chat}, fmt.Sprint("reaction", u.ID), channel.Incoming{Reaction: g.New[len(g.New)-1].Emoji}), true
+	}
+	return in, false
 }
 
 type addressee int
@@ -158,7 +175,7 @@ func (p *poller) words(m *message) (text string, to addressee) {
 			command, bot, _ := strings.Cut(word, "@")
 			if word = command; m.group() && bot != "" && !strings.EqualFold(bot, p.username) {
 				return "", anotherBot
-			} else if bot != "" || answersApproval(whole) {
+			} else if bot != "" {
 				to = thisBot
 			}
 			if strings.EqualFold(command, "/start") {
@@ -176,40 +193,15 @@ func (p *poller) words(m *message) (text string, to addressee) {
 	return cmp.Or(strings.TrimSpace(out.String()), strings.TrimSpace(whole)), to
 }
 
-// answersApproval knows the only commands that count in a group without the bot's name:
-// those that a request for approval says to send.
-func answersApproval(text string) bool {
-	command, seq, _ := strings.Cut(text, " ")
-	return (command == "/approve" || command == "/deny") && seq != "" && strings.ContainsAny(seq, "0123456789")
-}
-
-// isCommand reports whether text would be taken as a slash command, which a quote before it would undo.
-func isCommand(text string) bool {
-	name, _, _ := strings.Cut(text, " ")
-	return slices.ContainsFunc(conversation.Commands(), func(c conversation.Command) bool { return strings.EqualFold(name, "/"+c.Name) })
-}
-
 // context returns what a message quotes or replies to.
 func (p *poller) context(m *message) string {
 	to := m.ReplyTo
 	if to == nil {
-		return quoted("Quoting another chat", m.Quote.Text)
+		return channel.Quote("Quoting another chat", m.Quote.Text)
 	}
 	who := cmp.Or(cmp.Or(to.SenderChat, &chat{}).Title, to.From.name())
 	if to.From.ID == p.id {
 		who = "you"
 	}
-	return quoted("In reply to "+who, cmp.Or(m.Quote.Text, to.Text, join(": ", to.describe(), to.Caption)))
-}
-
-func quoted(source, text string) string {
-	if text == "" {
-		return ""
-	}
-	return "> " + strings.ReplaceAll(source+":\n"+text, "\n", "\n> ")
-}
-
-// join leaves out the parts that are empty.
-func join(between string, parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), between)
+	return channel.Quote("In reply to "+who, cmp.Or(m.Quote.Text, to.Text, channel.Join(": ", to.describe(), to.Caption)))
 }

@@ -24,7 +24,9 @@ const (
 type update struct {
 	ID int64 `json:"update_id"`
 	// Message is decoded by itself, so that one odd message does not spoil its batch.
-	Message json.RawMessage `json:"message"`
+	Message  json.RawMessage `json:"message"`
+	Press    *gesture        `json:"callback_query"`
+	Reaction *gesture        `json:"message_reaction"`
 }
 
 // poller is one run of a bot. Its offset, which tells Telegram to forget what came before,
@@ -44,7 +46,6 @@ type poller struct {
 func (b *Bot) Run(ctx context.Context, inbox channel.Inbox) {
 	p := &poller{Bot: b, inbox: inbox, taken: map[int64]bool{}, named: make(chan struct{})}
 	var beside sync.WaitGroup
-	defer b.client.CloseIdleConnections()
 	defer beside.Wait()
 	beside.Go(func() { p.introduce(ctx) })
 	// The first poll is not held, so that health is known at once.
@@ -54,7 +55,7 @@ func (b *Bot) Run(ctx context.Context, inbox channel.Inbox) {
 			Offset  int64    `json:"offset"`
 			Timeout int      `json:"timeout"`
 			Allowed []string `json:"allowed_updates"`
-		}{p.offset, int(held.Seconds()), []string{"message"}}
+		}{p.offset, int(held.Seconds()), []string{"message", "callback_query", "message_reaction"}}
 		if !p.insist(ctx, func() error { return b.call(ctx, "getUpdates", held, params, &updates) }) ||
 			!p.insist(ctx, func() error { return p.take(ctx, updates) }) {
 			return
@@ -96,7 +97,7 @@ func (p *poller) introduce(ctx context.Context) {
 	}
 	err := channel.Persist(ctx, func() error { return p.call(ctx, "setMyCommands", 0, map[string][]command{"commands": menu}, nil) })
 	if err != nil && ctx.Err() == nil {
-		slog.Warn("the bot has no menu of commands", "channel", platform, "error", err)
+		slog.Warn("the bot has no menu of commands", "channel", "telegram", "error", err)
 	}
 }
 
@@ -104,15 +105,20 @@ func (p *poller) introduce(ctx context.Context) {
 // still grow, or while a group needs the bot's username.
 func (p *poller) take(ctx context.Context, updates []update) error {
 	var units [][]*message // a message, or the pieces of an album
+	var gestures []channel.Incoming
 	places, sizes := map[string]int{}, map[string]int{}
 	for _, u := range updates {
 		if p.taken[u.ID] {
 			continue
 		}
+		if in, ok := p.readGesture(u); ok {
+			gestures = append(gestures, in)
+			continue
+		}
 		m := &message{update: u.ID}
 		if err := json.Unmarshal(u.Message, m); err != nil {
 			if p.taken[u.ID] = true; u.Message != nil {
-				slog.Error("a message cannot be read and is skipped", "channel", platform, "update", u.ID, "error", err)
+				slog.Error("a message cannot be read and is skipped", "channel", "telegram", "update", u.ID, "error", err)
 			}
 			continue
 		}
@@ -141,8 +147,14 @@ func (p *poller) take(ctx context.Context, updates []update) error {
 			ready[piece.update] = true
 		}
 	}
-	if err := p.inbox.Receive(ctx, batch); err != nil {
+	if err := p.inbox.Receive(ctx, append(batch, gestures...)); err != nil {
 		return err
+	}
+	for _, u := range updates {
+		if u.Press != nil && !p.taken[u.ID] { // a courtesy, which ends the button's spinning
+			_ = p.call(ctx, "answerCallbackQuery", 0, map[string]string{"callback_query_id": u.Press.ID}, nil)
+		}
+		ready[u.ID] = ready[u.ID] || u.Message == nil || p.taken[u.ID]
 	}
 	maps.Copy(p.taken, ready)
 	p.albums = sizes

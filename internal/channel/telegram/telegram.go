@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -14,30 +13,20 @@ import (
 
 	"chela/internal/channel"
 	"chela/internal/channel/markup"
+	"chela/internal/channel/remote"
 )
 
-// platform names the channel, and the accounts that it vouches for.
-const platform = "telegram"
-
-// Config is the [channels.telegram] table.
-type Config struct {
-	Token string `toml:"token"`
-	// APIURL is for a Bot API server other than Telegram's own.
-	APIURL string `toml:"api_url"`
-	// Allow lists the owner's accounts, by number.
-	Allow []string `toml:"allow"`
-	// Paused keeps the table and does not connect. The token may then be missing.
-	Paused bool `toml:"paused"`
+// Platform describes Telegram.
+func Platform() channel.Platform {
+	return channel.Platform{Name: "telegram", Title: "Telegram", Check: check,
+		Steps: []string{"In Telegram, send /newbot to @BotFather and answer its questions."},
+		Keys:  []channel.PlatformKey{{Key: "token", Label: "Bot token"}},
+		New:   func(c channel.Config, _ channel.Notes) channel.Channel { return New(c) }}
 }
 
-// Check names the key that is wrong, if any.
-func (c Config) Check() (key string, err error) {
-	bot, secret, _ := strings.Cut(strings.TrimSpace(c.Token), ":")
-	if (c.Token != "" || !c.Paused) && (number(bot) <= 0 || secret == "" || url.QueryEscape(secret) != secret) {
+func check(c channel.Config) (key string, err error) {
+	if bot, secret, _ := strings.Cut(c.Token, ":"); number(bot) <= 0 || secret == "" || url.QueryEscape(secret) != secret {
 		return "token", errors.New("must be the token that @BotFather gave you: digits, a colon, then letters and digits")
-	}
-	if u, err := url.Parse(c.APIURL); c.APIURL != "" && (err != nil || u.Host == "" || u.RawQuery+u.Fragment != "" || u.Scheme != "https" && u.Scheme != "http") {
-		return "api_url", errors.New("must be an http or https address; leave it out to use Telegram's")
 	}
 	for _, account := range c.Allow {
 		if number(account) <= 0 {
@@ -56,39 +45,34 @@ func number(s string) int64 {
 	return n
 }
 
-// Bot is a channel.Channel, Editor and Typist.
+// Bot is a channel.Channel with every ability.
 type Bot struct {
-	id     int64
-	owners map[int64]bool
-	base   string // of each method's URL; it holds the token
-	secret string
-	client *http.Client
+	id    int64
+	token string
+	api   remote.API
 
 	// pollTime is how long Telegram may hold a poll, and patience how much longer any call may take.
 	pollTime, patience time.Duration
 }
 
-// New returns the bot for a Config that passed Check. It calls nothing.
-func New(config Config) *Bot {
-	token := strings.TrimSpace(config.Token)
-	id, secret, _ := strings.Cut(token, ":")
-	b := &Bot{
-		id: number(id), secret: secret, owners: map[int64]bool{}, client: newClient(), pollTime: 30 * time.Second, patience: 20 * time.Second,
-		base: strings.TrimRight(cmp.Or(config.APIURL, "https://api.telegram.org"), "/") + "/bot" + token + "/",
-	}
-	for _, account := range config.Allow {
-		b.owners[number(account)] = true
-	}
-	return b
+// New returns the bot for a settled Config. It calls nothing.
+func New(c channel.Config) *Bot {
+	id, secret, _ := strings.Cut(c.Token, ":")
+	return &Bot{id: number(id), token: c.Token, pollTime: 30 * time.Second, patience: remote.Patience,
+		api: remote.API{Title: "Telegram", Base: cmp.Or(c.APIURL, "https://api.telegram.org"), Secrets: []string{secret}, Judge: judge}}
 }
 
-// Name implements channel.Channel.
-func (*Bot) Name() string { return platform }
+// Identify implements channel.Channel.
+func (b *Bot) Identify(ctx context.Context) (string, error) {
+	var me user
+	err := b.call(ctx, "getMe", 0, struct{}{}, &me)
+	return "@" + me.Username, err
+}
 
 // Limits implements channel.Channel. Telegram ignores formats after the hundredth, and asks for
 // one message a second in a chat, short bursts aside, and twenty a minute in a group.
 func (*Bot) Limits(to channel.Address) channel.Limits {
-	limits := channel.Limits{Limits: markup.Limits{Length: 4096, Width: utf16.RuneLen, Marks: 100}, Burst: 4, Pace: time.Second}
+	limits := channel.Limits{Limits: markup.Limits{Length: 4096, Width: utf16.RuneLen, Marks: 100}, Burst: 4, Pace: time.Second, FileSize: 50e6}
 	if number(to.Chat) < 0 {
 		limits.Pace = 3 * time.Second
 	}
@@ -105,6 +89,23 @@ type request struct {
 	ParseMode string    `json:"parse_mode,omitempty"`
 	Previews  *previews `json:"link_preview_options,omitempty"`
 	Quiet     bool      `json:"disable_notification,omitempty"`
+	Keyboard  *keyboard `json:"reply_markup,omitempty"`
+	Sticker   string    `json:"sticker,omitempty"`
+	Reaction  []emoji   `json:"reaction,omitempty"`
+}
+
+type keyboard struct {
+	Rows [1][]button `json:"inline_keyboard"`
+}
+
+type button struct {
+	Label   string `json:"text"`
+	Command string `json:"callback_data"`
+}
+
+type emoji struct {
+	Type  string `json:"type"`
+	Emoji string `json:"emoji"`
 }
 
 type previews struct {
@@ -114,7 +115,7 @@ type previews struct {
 // saying turns previews off: for one, Telegram would fetch a URL that the model wrote, and whatever it put in that.
 func (r request) saying(text markup.Text) request {
 	if r.Previews = (&previews{Disabled: true}); text.Formatted() {
-		r.Text, r.ParseMode = toHTML(text), "HTML"
+		r.Text, r.ParseMode = text.HTML("\n"), "HTML"
 	} else {
 		r.Text = text.String()
 	}
@@ -126,7 +127,12 @@ func (b *Bot) Send(ctx context.Context, to channel.Address, m channel.Outgoing) 
 	var sent struct {
 		ID int64 `json:"message_id"`
 	}
-	err := b.call(ctx, "sendMessage", 0, request{Chat: number(to.Chat), Topic: number(to.Thread), Quiet: m.Quiet}.saying(m.Text), &sent)
+	r := request{Chat: number(to.Chat), Topic: number(to.Thread), Quiet: m.Quiet}.saying(m.Text)
+	for _, pressed := range m.Buttons {
+		r.Keyboard = cmp.Or(r.Keyboard, &keyboard{})
+		r.Keyboard.Rows[0] = append(r.Keyboard.Rows[0], button(pressed))
+	}
+	err := b.call(ctx, "sendMessage", 0, r, &sent)
 	return strconv.FormatInt(sent.ID, 10), err
 }
 
@@ -147,4 +153,14 @@ func (b *Bot) Delete(ctx context.Context, to channel.Address, id string) error {
 // Typing implements channel.Typist.
 func (b *Bot) Typing(ctx context.Context, to channel.Address) error {
 	return b.call(ctx, "sendChatAction", 0, request{Chat: number(to.Chat), Topic: number(to.Thread), Action: "typing"}, nil)
+}
+
+// React implements channel.Reactor. Telegram has some seventy emoji for this, all without a variation selector.
+func (b *Bot) React(ctx context.Context, to channel.Address, id, with string) error {
+	return b.call(ctx, "setMessageReaction", 0, request{Chat: number(to.Chat), Message: number(id), Reaction: []emoji{{"emoji", strings.TrimSuffix(with, "\ufe0f")}}}, nil)
+}
+
+// SendSticker implements channel.Stickerer.
+func (b *Bot) SendSticker(ctx context.Context, to channel.Address, id string) error {
+	return b.call(ctx, "sendSticker", 0, request{Chat: number(to.Chat), Topic: number(to.Thread), Sticker: id}, nil)
 }

@@ -7,24 +7,27 @@ import (
 	"time"
 
 	"chela/internal/channel"
+	"chela/internal/channel/channeltest"
 	"chela/internal/channel/telegram/telegramtest"
 )
+
+func TestContract(t *testing.T) { channeltest.Run(t, Platform(), telegramtest.StandIn, nil) }
 
 func TestConfigIsChecked(t *testing.T) {
 	const token = telegramtest.Token
 	for _, c := range []struct {
 		key    string
-		config Config
+		config channel.Config
 	}{
-		{"", Config{Token: " " + token + "\r\n", APIURL: "http://127.0.0.1:8081/", Allow: []string{" 1001"}}},
-		{"token", Config{}},
-		{"token", Config{Token: "bot" + token}},
-		{"token", Config{Token: token + "/x"}},
-		{"api_url", Config{Token: token, APIURL: "api.telegram.org"}},
-		{"allow", Config{Token: token, Allow: []string{"@name"}}},
-		{"allow", Config{Token: token, Allow: []string{"-100500"}}},
+		{"", channel.Config{Token: " " + token + "\r\n", APIURL: "http://127.0.0.1:8081/", Allow: []string{" 1001"}}},
+		{"token", channel.Config{}},
+		{"token", channel.Config{Token: "bot" + token}},
+		{"token", channel.Config{Token: token + "/x"}},
+		{"api_url", channel.Config{Token: token, APIURL: "api.telegram.org"}},
+		{"allow", channel.Config{Token: token, Allow: []string{"@name"}}},
+		{"allow", channel.Config{Token: token, Allow: []string{"-100500"}}},
 	} {
-		if key, err := c.config.Check(); key != c.key || (err == nil) != (key == "") || err != nil && strings.Contains(err.Error(), "TOKEN") {
+		if _, key, err := Platform().Settle(c.config); key != c.key || (err == nil) != (key == "") || err != nil && strings.Contains(err.Error(), "TOKEN") {
 			t.Errorf("%v: got %q, %v; want %q", c.config, key, err, c.key)
 		}
 	}
@@ -57,7 +60,7 @@ func run(t *testing.T, bot *Bot) reports {
 func TestAStuckPollIsGivenUp(t *testing.T) {
 	tg := telegramtest.New(t)
 	tg.Intercept(func(ctx context.Context, _ telegramtest.Call) *telegramtest.Fault { <-ctx.Done(); return nil })
-	bot := New(Config{Token: telegramtest.Token, APIURL: tg.URL})
+	bot := New(channel.Config{Token: telegramtest.Token, APIURL: tg.URL})
 	bot.patience = 50 * time.Millisecond
 	if err := <-run(t, bot); !strings.Contains(err.Error(), "did not answer in time") {
 		t.Fatal(err)
@@ -66,14 +69,14 @@ func TestAStuckPollIsGivenUp(t *testing.T) {
 }
 
 func TestAWrongTokenIsExplained(t *testing.T) {
-	bot := New(Config{Token: "7001:wrong-secret", APIURL: telegramtest.New(t).URL})
+	bot := New(channel.Config{Token: "7001:wrong-secret", APIURL: telegramtest.New(t).URL})
 	if err := (<-run(t, bot)).Error(); !strings.Contains(err, "token is wrong") || strings.Contains(err, "wrong-secret") {
 		t.Fatal(err)
 	}
 }
 
 func TestASecondPollerIsExplained(t *testing.T) {
-	config := Config{Token: telegramtest.Token, APIURL: telegramtest.New(t).URL}
+	config := channel.Config{Token: telegramtest.Token, APIURL: telegramtest.New(t).URL}
 	first, second := run(t, New(config)), run(t, New(config))
 	var err error
 	select {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"chela/internal/agent"
+	"chela/internal/channel"
 	"chela/internal/conversation"
 	"chela/internal/journal"
 	"chela/internal/people"
@@ -52,41 +53,7 @@ func chatOffers() []offer {
 	}
 }
 
-// chat is a conversation on a chat app, with the last message that came from there.
-type chat struct {
-	id, name, owner string
-	last            conversation.Message
-}
-
-// chats lists all of them, or the one with a name.
-func (v visit) chats(name string) ([]chat, error) {
-	all, err := store.All(v.ctx, v.Runner.DB, func(row store.Row) (c chat, err error) {
-		var data string
-		if err = row.Scan(&c.id, &c.name, &c.owner, &data); err == nil {
-			err = json.Unmarshal([]byte(data), &conversation.Body{Message: &c.last})
-		}
-		return c, err
-	}, `SELECT id, name, owner, COALESCE((SELECT data FROM events WHERE conversation = c.id AND kind = 'message' AND data LIKE '%"origin":{%' ORDER BY seq DESC LIMIT 1), '{}')
-		FROM conversations c WHERE name LIKE '%:%' AND ($1 = '' OR name = $1) ORDER BY updated_at DESC`, store.Text(name))
-	all = slices.DeleteFunc(all, func(c chat) bool { return c.last.Origin.Channel == "" })
-	if err == nil && len(all) == 0 && name != "" {
-		err = fmt.Errorf("there is no chat %.60q; chats_list names them", name)
-	}
-	return all, err
-}
-
-func (v visit) listChats(struct{}) (string, error) {
-	all, err := v.chats("")
-	lines := make([]string, len(all))
-	for i, c := range all {
-		with := fmt.Sprintf("with %s (%s)", c.last.From.Name, c.last.From.Role)
-		if people.IsRoom(c.owner) {
-			with = "a group"
-		}
-		lines[i] = fmt.Sprintf("%s, %s, last heard %s", c.name, with, c.last.Sent.Local().Format(time.DateTime))
-	}
-	return cmp.Or(strings.Join(lines, "\n"), "There is none yet: a chat is known once someone has written in it."), err
-}
+func (v visit) listChats(struct{}) (string, error) { return channel.ListChats(v.ctx, v.Runner.DB) }
 
 type readArgs struct {
 	Chat  string `json:"chat" jsonschema:"as chats_list names it, such as telegram:12345"`
@@ -94,7 +61,7 @@ type readArgs struct {
 }
 
 func (v visit) readChat(in readArgs) (string, error) {
-	found, err := v.chats(cmp.Or(in.Chat, "?"))
+	c, err := channel.FindChat(v.ctx, v.Runner.DB, in.Chat)
 	if err != nil {
 		return "", err
 	}
@@ -109,7 +76,7 @@ func (v visit) readChat(in readArgs) (string, error) {
 		}
 		return fmt.Sprintf("%s %s: %s", time.UnixMilli(at).Format(time.DateTime), who, strings.ReplaceAll(text, "\n", "\n  ")), err
 	}, `SELECT at, data FROM events WHERE conversation = $1 AND kind IN ('message', 'end', 'notice') AND data LIKE '%:{"channel":%' ORDER BY seq DESC LIMIT $2`,
-		found[0].id, min(cmp.Or(max(in.Limit, 0), 20), maxRead))
+		c.ID, min(cmp.Or(max(in.Limit, 0), 20), maxRead))
 	slices.Reverse(lines)
 	return strings.Join(lines, "\n"), err
 }
@@ -120,21 +87,18 @@ type sendArgs struct {
 }
 
 func (v visit) send(in sendArgs) (string, error) {
-	found, err := v.chats(cmp.Or(in.Chat, "?"))
+	c, err := channel.FindChat(v.ctx, v.Runner.DB, in.Chat)
 	if err != nil {
 		return "", err
 	} else if strings.TrimSpace(in.Text) == "" || len(in.Text) > maxSent {
 		return "", fmt.Errorf("a message needs a text of at most %d KiB", maxSent>>10)
 	}
-	c := found[0]
-	if !people.IsRoom(c.owner) {
-		if _, err := people.Get(v.ctx, v.Runner.DB, c.owner); err != nil {
-			return "", fmt.Errorf("that chat's person was removed: %w", err)
-		}
+	if err := c.Reachable(v.ctx, v.Runner.DB); err != nil {
+		return "", err
 	}
 	// As a job's notice, it is shown to the agent, which can then follow a reply to it.
-	notice := conversation.Notice{Text: in.Text, Job: "mcp", Untrusted: v.source(), To: c.last.Origin}
-	return "It is in the outbox, from which the daemon delivers it.", v.Runner.Post(v.ctx, c.id, notice, func(*store.Tx, int64) error { return nil })
+	notice := conversation.Notice{Text: in.Text, Job: "mcp", Untrusted: v.source(), To: c.Last.Origin}
+	return "It is in the outbox, from which the daemon delivers it.", v.Runner.Post(v.ctx, c.ID, notice, func(*store.Tx, int64) error { return nil })
 }
 
 type askArgs struct {

@@ -33,7 +33,14 @@ func (s *Server) answer(ctx context.Context, call Call) (result any, fault *Faul
 			}
 		}
 		return true, nil
+	case "answerCallbackQuery":
+		return true, nil
+	case "sendPhoto", "sendDocument", "sendVoice", "sendSticker", "setMessageReaction":
+		return s.post(ctx, call)
 	case "sendMessage", "editMessageText", "deleteMessage", "sendChatAction":
+		if s.board != nil && call.Method != "sendChatAction" {
+			return s.post(ctx, call)
+		}
 		s.change(func() { result, fault = s.actInChat(call) })
 		return result, fault
 	}
@@ -50,6 +57,11 @@ func (s *Server) getUpdates(ctx context.Context, call Call) (any, *Fault) {
 		s.poll++
 		mine, s.lastPoll = s.poll, call
 		s.confirmed = max(s.confirmed, min(int(call.Offset-firstUpdate), len(s.updates)))
+		for i, n := range s.said {
+			if i < s.confirmed {
+				s.board.Acknowledge(n)
+			}
+		}
 	})
 	for timeout := time.After(time.Duration(call.Timeout) * time.Second); ; {
 		s.mu.Lock()

@@ -19,6 +19,8 @@ import (
 	"testing"
 	"time"
 	"unicode/utf16"
+
+	"chela/internal/channel/channeltest"
 )
 
 // The one bot that the stand-in knows.
@@ -77,6 +79,18 @@ type Call struct {
 	Commands []struct {
 		Command, Description string
 	} `json:"commands"`
+	Keyboard struct {
+		Rows [][]struct {
+			Text string
+			Data string `json:"callback_data"`
+		} `json:"inline_keyboard"`
+	} `json:"reply_markup"`
+	Sticker  string
+	Reaction []struct{ Type, Emoji string }
+	Allowed  []string `json:"allowed_updates"`
+	// Name and Data are an upload's.
+	Name string `json:"-"`
+	Data []byte `json:"-"`
 	// At is when it arrived.
 	At time.Time `json:"-"`
 }
@@ -100,6 +114,10 @@ type Server struct {
 	changed   chan struct{} // closed and replaced at each change
 	intercept func(context.Context, Call) *Fault
 	calls     []Call
+	// board, if set, is told of all that is accepted, and said has the Said.N of each update.
+	board *channeltest.Board
+	said  map[int]int
+	cut   func()
 
 	updates   []Fields // update_id is the index plus firstUpdate
 	confirmed int
@@ -124,7 +142,7 @@ func New(t testing.TB) *Server {
 	server.Config.BaseContext = func(net.Listener) context.Context { return t.Context() }
 	server.Start()
 	t.Cleanup(server.Close)
-	s.URL = server.URL
+	s.URL, s.cut, s.said = server.URL, server.CloseClientConnections, map[int]int{}
 	return s
 }
 
@@ -317,14 +335,14 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	var result any
 	var fault *Fault
 	var intercept func(context.Context, Call) *Fault
-	malformed := json.NewDecoder(r.Body).Decode(&call)
+	malformed := call.read(r)
 	token, method, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/bot"), "/")
 	call.Method, call.At = method, time.Now()
 	s.change(func() { s.calls, intercept = append(s.calls, call), s.intercept })
 	switch {
 	case token != Token:
 		fault = &Fault{Status: http.StatusUnauthorized, Description: "Unauthorized"}
-	case malformed != nil || r.Header.Get("Content-Type") != "application/json":
+	case malformed != nil:
 		fault = badRequest("the stand-in reads only JSON with the documented types")
 	case intercept != nil:
 		fault = intercept(r.Context(), call)
