@@ -146,7 +146,7 @@ func TestImportOpenClawFiles(t *testing.T) {
 	h.expect(h.read("chela.toml"), "[models.big]", `protocol = "messages"`, `fallback = ["small"]`, "paused = true", "!disabled", "!files-2", llmtest.Key)
 	h.expect(h.read(".env"), "gateway-key-123456", "mcp-secret-123456", "123:telegram-secret", "!sk-ant-oat")
 	d.end(os.Kill)
-	h.expect(h.serve().call("GET", "/api/channels", ""), "HTTP 200", "!telegram")
+	h.expect(h.serve().call("GET", "/api/channels", ""), "HTTP 200", `"paused":true,"running":false`)
 	name := h.conversationTitled("When is the ferry?")
 	h.expect(h.run("conversations")+h.run("replay", name), "2026-03-0", "untrusted", "Kiel 9:40", "!gateway-key", "!hmm", "!metadata")
 	h.expect(h.run("ask", "-c", name, "thanks"), "You said: thanks")

@@ -71,6 +71,8 @@ type Platform struct {
 	Keys  []PlatformKey `json:"keys"`
 	// Webhook says that the platform must be able to call Chela.
 	Webhook bool `json:"webhook,omitempty"`
+	// Scanned is filled in for the API: the platform has a SignIn.
+	Scanned bool `json:"scanned,omitempty" doc:"It is set up by scanning a code, with chela channel add"`
 	// Check may be nil. It is given a Config that has all the Keys it must.
 	Check func(Config) (key string, err error) `json:"-"`
 	// New calls nothing.

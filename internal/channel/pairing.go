@@ -60,7 +60,7 @@ func (h *Hub) offerPairing(ctx context.Context, account people.Account, m Incomi
 		return err
 	}
 	code := newCode(8)
-	offer := newLetter(m.At, fmt.Sprintf("This is a private assistant. To be let in, ask its owner to run this within an hour:\n\n`chela pair approve %s`\n\nIf you already use it elsewhere, send /link there.", code))
+	offer := newLetter(m.At, fmt.Sprintf("This is a private assistant. If you already use it elsewhere, send /link there. Otherwise, ask its owner to run this within an hour:\n\n`chela pair approve %s`", code))
 	err = h.db.Write(func(tx *store.Tx) error {
 		if _, err := tx.Exec(`DELETE FROM pairings WHERE expires_at <= $1`, now.UnixMilli()); err != nil {
 			return err

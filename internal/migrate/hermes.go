@@ -155,7 +155,7 @@ func (h profile) channels() {
 	for _, name := range slices.Sorted(maps.Keys(h.env)) {
 		for _, end := range []string{"_ALLOWED_USERS", "_BOT_TOKEN", "_HOME_CHANNEL"} {
 			if platform, ok := strings.CutSuffix(name, end); ok && platform != "TELEGRAM" && platform != "GATEWAY" && h.env[name] != "" {
-				if h.skip("the channel "+strings.ToLower(platform)+of(h.who), "only Telegram is carried over"); end == "_ALLOWED_USERS" {
+				if h.skip("the channel "+strings.ToLower(platform)+of(h.who), "only Telegram is carried over; `chela channel add` sets up others"); end == "_ALLOWED_USERS" {
 					h.admit(strings.Split(h.env[name], ","))
 				}
 			}

@@ -248,7 +248,7 @@ func (c *claw) channels(paired map[string][]string) {
 		accounts := append(t.at("allowFrom").texts(), paired[name]...)
 		if name != "telegram" {
 			if c.admit(accounts); name != "defaults" {
-				c.skip("the channel "+name, "only Telegram is carried over")
+				c.skip("the channel "+name, "only Telegram is carried over; `chela channel add` sets up others")
 			}
 			continue
 		}

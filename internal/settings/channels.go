@@ -37,7 +37,13 @@ type BotName struct {
 
 func (e *Editor) channelRoutes(api huma.API) {
 	server.Route(api, http.MethodGet, "/api/platforms", "list-platforms", "List the chat apps, with what each needs",
-		func(context.Context, *struct{}) ([]channel.Platform, error) { return platforms.All(), nil })
+		func(context.Context, *struct{}) ([]channel.Platform, error) {
+			all := platforms.All()
+			for i := range all {
+				all[i].Scanned = all[i].SignIn != nil
+			}
+			return all, nil
+		})
 	server.Route(api, http.MethodPut, "/api/channels/{name}", "set-up-channel", "Test a bot's credentials and, if they work, connect it",
 		func(ctx context.Context, in *struct {
 			BotName

@@ -59,21 +59,19 @@ test("three steps lead from an empty home to a first answer, here and in Telegra
   await inspect(page, "welcome-persona");
   await page.getByRole("button", { name: "Continue", exact: true }).click();
 
-  await page.getByText("I run my own").click();
-  await page.getByRole("textbox", { name: "Bot API server" }).fill(bot.url);
+  await page.getByText("More choices").click();
+  await page.getByRole("textbox", { name: "API server" }).fill(bot.url);
   await page.getByLabel("Bot token").fill("4242:wrong");
   await page.getByRole("button", { name: "Test and connect" }).click();
   await expect(page.getByRole("alert")).toContainText("Unauthorized");
   await inspect(page, "welcome-telegram");
   await page.getByLabel("Bot token").fill(botToken);
   await page.getByRole("button", { name: "Test and connect" }).click();
-  await expect(page.getByRole("link", { name: "@my_chela_bot" })).toBeVisible();
-  bot.write("/start");
-  await expect.poll(() => bot.sent.length).toBe(1);
-  await expect(page.getByText(/approve (\w+)/.exec(bot.sent[0])[1])).toBeVisible();
-  await inspect(page, "welcome-pair");
-  await page.getByRole("button", { name: "This is me" }).click();
-  await page.getByRole("button", { name: "Start chatting" }).click();
+  await expect(page.getByText("@my_chela_bot works.")).toBeVisible();
+  const code = await page.getByText(/^!link /).textContent();
+  await inspect(page, "welcome-link");
+  bot.write(code);
+  await page.getByRole("button", { name: "Done" }).click();
 
   await expect(page.locator(".thread")).toContainText(/You said: .*Who are you/);
   expect(JSON.stringify(chela.model.requests[0].messages[0])).toContain("careful researcher");
@@ -96,10 +94,33 @@ test("three steps lead from an empty home to a first answer, here and in Telegra
   await page.getByRole("dialog").getByRole("button", { name: "Remove" }).click();
   await expect.poll(role).toBe(undefined);
 
-  const running = async () => (await chela.api("GET", "/api/channels"))?.some((channel) => channel.running) ?? false;
-  expect(await running()).toBe(true);
-  chela.write("chela.toml", `${chela.read("chela.toml")}paused = true\n`);
-  await expect.poll(running, { timeout: 60_000 }).toBe(false);
+  await page.getByRole("link", { name: "Chat apps" }).click();
+  const running = async () => (await chela.api("GET", "/api/channels")).filter((channel) => channel.running).map(({ name }) => name);
+  await expect(page.getByRole("list", { name: "Bots" })).toContainText("connected");
+  await inspect(page, "settings-chat-apps");
+  await page.getByRole("button", { name: "Unlink" }).click();
+  await page.getByRole("dialog").getByRole("button", { name: "Unlink" }).click();
+  await expect(page.getByRole("list", { name: "Your linked accounts" })).toContainText("None yet");
+  await page.getByRole("button", { name: "Link an account" }).click();
+  bot.write(await page.getByText(/^!link /).textContent());
+  await page.getByRole("button", { name: "Done" }).click();
+  await page.getByRole("button", { name: "Pause" }).click();
+  await expect.poll(running).toEqual([]);
+
+  await page.getByRole("button", { name: "Add a bot" }).click();
+  await page.getByText("More choices").click();
+  await page.getByRole("textbox", { name: "API server" }).fill(bot.url);
+  await page.getByLabel("Bot token").fill(botToken);
+  await inspect(page, "settings-add-bot");
+  await page.getByRole("button", { name: "Test and connect" }).click();
+  await page.getByRole("button", { name: "Skip" }).click();
+  await expect.poll(running).toEqual(["telegram-2"]);
+  await page.getByRole("listitem").filter({ hasText: "telegram-2" }).getByRole("button", { name: "Remove" }).click();
+  await page.getByRole("dialog").getByRole("button", { name: "Remove" }).click();
+  await expect.poll(running).toEqual([]);
+
+  chela.write("chela.toml", chela.read("chela.toml").replace("paused = true", ""));
+  await expect.poll(running, { timeout: 60_000 }).toEqual(["telegram"]);
   bot.close();
 });
 

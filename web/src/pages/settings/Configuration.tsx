@@ -83,7 +83,7 @@ function Table({ setting, file, again }: { setting: Setting; file: File; again()
     },
     { inline: true },
   );
-  const guide = { models: "/welcome", channels: "/welcome/telegram" }[setting.key];
+  const guide = { models: "/welcome", channels: "/settings/chat-apps" }[setting.key];
   return (
     <form className="stack settings" onSubmit={(event) => [event.preventDefault(), save.mutate()]}>
       <Link className="row" href="/settings/configuration">

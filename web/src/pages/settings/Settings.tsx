@@ -2,6 +2,7 @@ import { Route, Switch } from "wouter";
 import { Page } from "../../ui/kit";
 import { words } from "../../words";
 import { Access } from "./Access";
+import { ChatApps } from "./ChatApps";
 import { Configuration } from "./Configuration";
 import { Devices } from "./Devices";
 import { General } from "./General";
@@ -10,6 +11,7 @@ import "./settings.css";
 const t = words({
   General: ["通用", "一般", "一般"],
   Configuration: ["配置", "組態", "構成"],
+  "Chat apps": ["聊天应用", "聊天軟體", "チャットアプリ"],
   Access: ["权限", "權限", "アクセス"],
   Devices: ["设备", "裝置", "デバイス"],
 });
@@ -21,12 +23,14 @@ export default function Settings() {
       tabs={[
         ["/settings/general", t("General")],
         ["/settings/configuration", t("Configuration")],
+        ["/settings/chat-apps", t("Chat apps")],
         ["/settings/access", t("Access")],
         ["/settings/devices", t("Devices")],
       ]}
     >
       <Switch>
         <Route path="/settings/configuration/*?" component={Configuration} />
+        <Route path="/settings/chat-apps" component={ChatApps} />
         <Route path="/settings/access" component={Access} />
         <Route path="/settings/devices" component={Devices} />
         <Route component={General} />

@@ -4,14 +4,14 @@ import { api, body, http } from "../../api";
 import { send } from "../../chat/outbox";
 import { prefer, preferences } from "../../preferences";
 import { Button, Field, Loaded, Problem, useAction, useTitle } from "../../ui/kit";
+import { AddBot } from "../settings/AddBot";
 import { Model } from "./Model";
-import { Telegram } from "./Telegram";
 import { t } from "./words";
 import "./welcome.css";
 
 export default function Welcome() {
   const [location, navigate] = useLocation();
-  const step = ["/welcome/persona", "/welcome/telegram"].indexOf(location) + 1;
+  const step = ["/welcome/persona", "/welcome/chat-app"].indexOf(location) + 1;
   const setup = api.useQuery("get", "/api/setup", {}, { refetchOnWindowFocus: false });
   useTitle(t("Welcome to Chela"));
   useEffect(() => {
@@ -29,15 +29,20 @@ export default function Welcome() {
         <img src="/app/icon.svg" alt="" width={56} height={56} />
         <h1>{t("Welcome to Chela")}</h1>
         <ol>
-          {[t("Model"), t("Persona"), "Telegram"].map((name, i) => (
+          {[t("Model"), t("Persona"), t("Chat app")].map((name, i) => (
             <li key={name} aria-current={i === step ? "step" : undefined}>
               {name}
             </li>
           ))}
         </ol>
         {step === 0 && <Loaded query={setup}>{(setup) => <Model setup={setup} next={() => navigate("/welcome/persona")} />}</Loaded>}
-        {step === 1 && <Persona next={() => navigate("/welcome/telegram")} />}
-        {step === 2 && <Telegram next={() => finish.isPending || finish.mutate()} />}
+        {step === 1 && <Persona next={() => navigate("/welcome/chat-app")} />}
+        {step === 2 && (
+          <div className="card stack">
+            <p>{t("If you like, talk to Chela from a chat app too.")}</p>
+            <AddBot leave={t("Skip")} done={() => finish.isPending || finish.mutate()} />
+          </div>
+        )}
       </div>
     </main>
   );

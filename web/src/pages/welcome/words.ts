@@ -69,27 +69,12 @@ export const t = words({
     "你是 Chela，一位嚴謹的研究者。你會查證事實、註明來源，不確定時如實說明。",
     "あなたは慎重な調査役の Chela です。事実を確かめ、出典を示し、不確かなときはそう伝えます。",
   ],
-  "If you like, talk to Chela from Telegram too.": [
-    "如果愿意，也可以通过 Telegram 与 Chela 对话。",
-    "如果願意，也可以透過 Telegram 與 Chela 對話。",
-    "必要なら、Telegram からも Chela と話せます。",
+  "Chat app": ["聊天应用", "聊天軟體", "チャットアプリ"],
+  "If you like, talk to Chela from a chat app too.": [
+    "如果愿意，也可以通过聊天应用与 Chela 对话。",
+    "如果願意，也可以透過聊天軟體與 Chela 對話。",
+    "必要なら、チャットアプリからも Chela と話せます。",
   ],
-  "Test and connect": ["测试并连接", "測試並連線", "テストして接続"],
-  "I run my own Bot API server": ["我使用自己的 Bot API 服务器", "我使用自己的 Bot API 伺服器", "独自の Bot API サーバーを使う"],
-  "The bot is connected. Send it any message from your own account:": [
-    "机器人已连接。请用你自己的账号给它发一条消息：",
-    "機器人已連線。請用你自己的帳號傳一則訊息給它：",
-    "ボットに接続しました。自分のアカウントから何かメッセージを送ってください：",
-  ],
-  "Waiting for your message…": ["正在等待你的消息…", "正在等待你的訊息…", "メッセージを待っています…"],
-  "Confirm only if the bot sent you this code: {code}. That account will act as you.": [
-    "仅当机器人发给你的代码是 {code} 时才确认。该账号将以你的身份操作。",
-    "僅在機器人傳給你的代碼是 {code} 時才確認。該帳號將以你的身分操作。",
-    "ボットから届いたコードが {code} の場合のみ確定してください。そのアカウントはあなたとして操作できます。",
-  ],
-  "This is me": ["这是我", "這是我", "これは私です"],
-  "Your Telegram account is paired.": ["你的 Telegram 账号已配对。", "你的 Telegram 帳號已配對。", "Telegram アカウントをペアリングしました。"],
-  "Start chatting": ["开始对话", "開始對話", "チャットを始める"],
   "Hello! Who are you, and what can you do for me?": [
     "你好！你是谁，能为我做什么？",
     "你好！你是誰，能為我做什麼？",
