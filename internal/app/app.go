@@ -67,6 +67,8 @@ type App struct {
 	routes  []func(huma.API)
 	doors   map[string]http.Handler
 	closers []func()
+	// checks return what `chela doctor` looks at, as the settings stand.
+	checks []func() []Check
 }
 
 // Open readies a home for use, creating it if need be. It listens to nothing and starts nothing.
@@ -125,6 +127,9 @@ func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
 	a.openMCP()
 	a.openCrew()
 	a.openLearning()
+	a.openBrowser()
+	a.openSenses()
+	a.openVoice()
 	a.openDoors()
 	a.openWeb()
 	a.routes = append(a.routes, a.importRoutes)
