@@ -103,7 +103,7 @@ type Place struct {
 
 // Place finds where an agent works for a person or a room: in dir or, if that is empty, in its own folder for them.
 func (a Agents) Place(name, owner, dir string) (p Place, err error) {
-	p = Place{Folder: a.Folder(name), owner: owner, project: dir != ""}
+	p = Place{Folder: a.Folder(name), owner: owner, project: dir != "" && !a.holds(dir)}
 	if dir == "" {
 		dir = a.Workspace(name, owner)
 	}
@@ -113,7 +113,7 @@ func (a Agents) Place(name, owner, dir string) (p Place, err error) {
 		p.Dir = dir
 		return p, nil
 	}
-	if !p.project {
+	if dir == a.Workspace(name, owner) {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return p, err
 		}
@@ -122,6 +122,11 @@ func (a Agents) Place(name, owner, dir string) (p Place, err error) {
 		checked.Store(key, info)
 	}
 	return p, err
+}
+
+// holds reports whether a workspace is one of the agents' own, whose surroundings are no project.
+func (a Agents) holds(dir string) bool {
+	return strings.Contains(filepath.ToSlash(dir), "/agents/") && sandbox.Holds(a.Home, dir)
 }
 
 // checked remembers the folders that passed CheckDir, which makes some fifty system calls.

@@ -27,6 +27,9 @@ const conduct = `Answer from the conversation when you can. Otherwise use your t
 // Soul returns the agent's SOUL.md.
 func (p Place) Soul() (string, error) { return readOwn(filepath.Join(p.Folder, "SOUL.md")) }
 
+// Procedures returns the agent's PROCEDURES.md: how it goes about recurring work.
+func (p Place) Procedures() (string, error) { return readOwn(filepath.Join(p.Folder, "PROCEDURES.md")) }
+
 // Instructions builds the system prompt, with each file's text passed through screen. It changes only when a file, what is known or the model does.
 func (p Place) Instructions(soul, model, known string, screen func(string) string) string {
 	var b strings.Builder
@@ -42,6 +45,9 @@ func (p Place) Instructions(soul, model, known string, screen func(string) strin
 		b.WriteString("This is a group chat: all its members read what you write. Its workspace is its own; use relative paths.")
 	default:
 		b.WriteString("This person is not your owner. Their workspace is their own; use relative paths.")
+	}
+	if procedures, _ := p.Procedures(); procedures != "" { // `chela agent show` says why a file cannot be read
+		section(&b, "Standing procedures", screen(procedures))
 	}
 	if known != "" {
 		b.WriteString("\n\n" + screen(known))

@@ -20,6 +20,7 @@ import (
 	"chela/internal/channel"
 	"chela/internal/conversation"
 	"chela/internal/cost"
+	"chela/internal/crew"
 	"chela/internal/guard"
 	"chela/internal/journal"
 	"chela/internal/memory"
@@ -53,6 +54,7 @@ type App struct {
 	undo     *undo.Undo
 	runner   *conversation.Runner
 	hub      *channel.Hub
+	crew     *crew.Crew
 	devices  *webapp.Devices
 	push     *webapp.Push
 	facts    *facts.Keeper

@@ -14,6 +14,7 @@ import (
 	"chela/internal/agent"
 	"chela/internal/config"
 	"chela/internal/cost"
+	"chela/internal/crew"
 	"chela/internal/guard"
 	"chela/internal/llm/route"
 	"chela/internal/memory/wiki"
@@ -79,6 +80,9 @@ func (c Config) Check() (key string, err error) {
 	}
 	if key, err := c.Channels.check(); err != nil {
 		return key, err
+	}
+	if key, err = crew.CheckTeam(agent.Agents{Home: c.home}, c.Agents); err != nil {
+		return "agents." + key, err
 	}
 	key, err = route.CheckFallbacks(c.Models)
 	return "models." + key, err

@@ -36,6 +36,9 @@ const (
 
 func (run *turn) request(call Call, args string) *Approval {
 	a := &Approval{Call: call, Expires: time.Now().Add(approvalTime).Truncate(time.Second), To: run.first.Origin}
+	if part := run.first.Part; part != nil {
+		a.Reason, a.Delegated = "for the sub-agent "+part.Kind+", "+a.Reason, true
+	}
 	var fields map[string]json.RawMessage
 	onlyCommand := call.Effect.Command != "" && json.Unmarshal([]byte(args), &fields) == nil && len(fields) == 1
 	if call.Effect.URL == "" && !onlyCommand {
@@ -164,10 +167,11 @@ func (c *change) answer(by people.Person, code string, allow bool, term Term) er
 	case term != Once && !guard.Lasting(request.Scopes):
 		return Refuse("This request can be approved only once.")
 	}
+	top := c.turn.first.Part.bind(guard.Turn{Agent: c.row.Agent, Conversation: c.row.ID}).Top()
 	for _, scope := range request.Scopes {
-		grant := guard.Grant{Agent: c.row.Agent, Owner: c.row.Owner, Scope: scope, By: by.ID}
+		grant := guard.Grant{Agent: top.Agent, Owner: c.row.Owner, Scope: scope, By: by.ID}
 		if term == ForConversation {
-			grant.Conversation = c.row.ID
+			grant.Conversation = top.Conversation
 		}
 		if term != Once {
 			c.grants = append(c.grants, grant)

@@ -107,7 +107,12 @@ func (v invocation) decide(allow bool) int64 {
 			term = Term(word)
 		}
 	}
-	if strings.Contains(code, "-") && !strings.HasPrefix(code, v.row.ID[:codePrefix]) && v.admin() {
+	if code == "" && v.relayed != nil && (v.turn == nil || v.turn.approval == nil) {
+		if code = v.relayed.Code; allow && v.in.Origin != (Address{}) {
+			return v.refuse("A sub-agent is asking, so name the request: `/approve %s`.", code)
+		}
+	}
+	if strings.Contains(code, "-") && !strings.HasPrefix(code, v.row.ID[:codePrefix]) && (v.admin() || v.relayed != nil && code == v.relayed.Code) {
 		return v.elsewhere(map[bool]string{true: "approve", false: "deny"}[allow], func(ctx context.Context) (Notice, error) {
 			_, err := v.runner.Answer(ctx, v.in.From, code, allow, term)
 			return Notice{Text: map[bool]string{true: "Approved.", false: "Denied."}[allow]}, err

@@ -126,7 +126,9 @@ func (s *state) render(m waiting) llm.Message {
 	if m.Plan {
 		meta += `" note="Planning: you can only read. Look into it, then answer with a plan. The user sends /go to have it carried out.`
 	}
-	if m.Job != "" {
+	if m.Part != nil {
+		meta += `" note="Another agent hands you this, and cannot answer questions. Your answer is your report to it, so make it complete in itself. If you could not do the work, start it with FAILED: and say why.`
+	} else if m.Job != "" {
 		meta += `" note="This is a scheduled job, and no one can answer you. Your answer is sent to the user as it is.`
 	}
 	return withPictures(llm.Say(llm.User, meta+"\"/>\n"+m.Text+m.Context), m.seq, m.Pictures)

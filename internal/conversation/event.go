@@ -100,6 +100,8 @@ type Errand struct {
 	Model     string  `json:"model,omitempty"`
 	MaxUSD    float64 `json:"max_usd,omitempty"`
 	MaxTokens int     `json:"max_tokens,omitempty"`
+	// Part is set if another conversation handed the work down. Job then names the plan.
+	Part *Part `json:"part,omitempty"`
 }
 
 // History is context that a client brought along.
@@ -149,6 +151,10 @@ type Approval struct {
 	Preview string    `json:"preview,omitempty"`
 	Expires time.Time `json:"expires"`
 	To      Address   `json:"to,omitzero"`
+	// Delegated marks a sub-agent's own request, of which people are shown a copy.
+	Delegated bool `json:"delegated,omitempty"`
+	// Asker, if set, is the sub-agent's conversation in which the request waits. This is a copy, and parks nothing.
+	Asker string `json:"asker,omitempty"`
 }
 
 // Decision answers the open Approval.
@@ -160,6 +166,8 @@ type Decision struct {
 	Refused bool `json:"refused,omitempty"`
 	// By is a person's ID, or empty if time ran out.
 	By string `json:"by,omitempty"`
+	// Relayed says that this closes the copy of a sub-agent's request.
+	Relayed bool `json:"relayed,omitempty"`
 }
 
 // Result is a call's one result.
@@ -199,6 +207,9 @@ type End struct {
 	Cause string `json:"cause,omitempty"`
 	// Truncated says that the model's output cap cut the answer short.
 	Truncated bool `json:"truncated,omitempty"`
+	// Spent says that a budget ended the turn, and Delegated that it was a sub-agent's.
+	Spent     bool `json:"spent,omitempty"`
+	Delegated bool `json:"delegated,omitempty"`
 	// Passing says that the client brought the history, and cannot come back to it.
 	Passing bool `json:"passing,omitempty"`
 	// Job is the one whose turn this was, and Exposed the untrusted content that the conversation has read.

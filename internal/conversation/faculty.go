@@ -1,6 +1,7 @@
 package conversation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,20 @@ type Caller struct {
 	Settings Settings
 	// Exposed names the untrusted content that the conversation has read, if any.
 	Exposed string
+	// Attended says that someone is there to answer a request for approval.
+	Attended bool
+	// Part is set if the turn is a sub-agent's.
+	Part *Part
+}
+
+func (s *state) caller(key journal.Key, in Input, text string) Caller {
+	return Caller{Key: key, From: in.From, Origin: in.Origin, Text: text, Job: in.Errand.Job, Settings: s.settings, Exposed: s.exposure.Source, Attended: in.Attended, Part: in.Errand.Part}
+}
+
+// asker is the sender of the open turn's first message.
+func (s *state) asker(key journal.Key) Caller {
+	m := s.turn.first
+	return s.caller(key, Input{From: m.From, Origin: m.Origin, Errand: m.Errand, Attended: m.Attended}, m.Text)
 }
 
 type trying struct{}
@@ -40,7 +55,7 @@ func (r *Runner) Caller(ctx context.Context, id string) (caller Caller, err erro
 	defer t.release()
 	err = t.view(ctx, func(s *state) {
 		if s.turn != nil {
-			caller = Caller{t.row.Key, s.turn.first.From, s.turn.first.Origin, s.turn.first.Text, s.turn.first.Job, s.settings, s.exposure.Source}
+			caller = s.asker(t.row.Key)
 		}
 	})
 	return caller, err
@@ -53,7 +68,8 @@ func (r *Runner) Handle(name string, answer func(ctx context.Context, caller Cal
 
 func handled(name string) func(invocation) int64 {
 	return func(v invocation) int64 {
-		answer, caller := v.runner.handlers[name], Caller{v.row.Key, v.in.From, v.in.Origin, v.arg, "", v.settings, v.exposure.Source}
+		answer, caller := v.runner.handlers[name], v.caller(v.row.Key, v.in, v.arg)
+		caller.Settings.Dir, caller.Settings.Mode = cmp.Or(v.in.Dir, v.settings.Dir), cmp.Or(v.in.Mode, v.settings.Mode)
 		if answer == nil {
 			return v.refuse("There is no command /%s here.", name)
 		}
@@ -91,8 +107,8 @@ func (r *Runner) Try(ctx context.Context, caller Caller, t tool.Tool, args strin
 	if err != nil {
 		return tool.Result{}, err
 	}
-	gate, err := r.Guard.Open(guard.Turn{Agent: caller.Agent, Conversation: caller.ID(), Audience: caller.Owner, Person: caller.From,
-		Folder: place.Folder, Dir: place.Dir, Mode: caller.Settings.Mode})
+	gate, err := r.Guard.Open(caller.Part.bind(guard.Turn{Agent: caller.Agent, Conversation: caller.ID(), Audience: caller.Owner, Person: caller.From,
+		Folder: place.Folder, Dir: place.Dir, Mode: caller.Settings.Mode}))
 	if err != nil {
 		return tool.Result{}, err
 	}
@@ -105,6 +121,9 @@ func (r *Runner) Try(ctx context.Context, caller Caller, t tool.Tool, args strin
 		return tool.Result{}, err
 	}
 	call := guard.Call{Name: t.Name, Args: args, Effect: action.Effect, Approved: approved}
+	if caller.Part != nil {
+		call.Exposure.Source = caller.Exposed
+	}
 	decision := gate.Decide(ctx, call)
 	if decision.Verdict == guard.Ask && approve(decision.Scopes) {
 		call.Approved = append(call.Approved, decision.Scopes...)
@@ -113,7 +132,7 @@ func (r *Runner) Try(ctx context.Context, caller Caller, t tool.Tool, args strin
 	if decision.Verdict != guard.Allow {
 		return tool.Result{}, errors.New("the guard does not allow it: " + decision.Reason + guard.HowToGrant(decision.Scopes))
 	}
-	result, err := action.Run(context.WithValue(ctx, trying{}, caller), tool.Env{Conversation: caller.ID(), Dir: decision.Dir, Access: decision.Access})
+	result, err := action.Run(context.WithValue(ctx, trying{}, caller), caller.Part.place(tool.Env{Conversation: caller.ID(), Dir: decision.Dir, Access: decision.Access}))
 	if err == nil && result.Failed {
 		err = errors.New(strings.TrimSpace(result.Text))
 	}

@@ -25,7 +25,7 @@ func (r *Runner) Extend(offer func(guard.Turn) Offer) { r.offers = append(r.offe
 
 // gather sets the tools that the turn has.
 func (run *turn) gather() {
-	run.tools = slices.DeleteFunc(run.gate.Tools(run.thread.Tools), func(t tool.Tool) bool { return t.ForJobs && run.first.Job == "" })
+	run.tools = slices.DeleteFunc(run.gate.Tools(run.thread.Tools), func(t tool.Tool) bool { return t.ForJobs && (run.first.Job == "" || run.first.Part != nil) })
 	for _, ask := range run.thread.offers {
 		offer := ask(run.gate.Turn)
 		if tools := run.gate.Tools(offer.Tools); len(tools) > 0 {
@@ -75,7 +75,7 @@ func (r *Runner) Shortcuts(ctx context.Context, id string, in Input) (all []Shor
 	defer t.release()
 	var caller Caller
 	if err := t.view(ctx, func(s *state) {
-		caller = Caller{t.row.Key, in.From, in.Origin, in.Text, "", s.settings, s.exposure.Source}
+		caller = s.caller(t.row.Key, in, in.Text)
 	}); err != nil {
 		return nil, err
 	}

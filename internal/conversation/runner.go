@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -56,6 +57,8 @@ type Options struct {
 	Undo func(ctx context.Context, conversation string) (string, error)
 	// Stopped ends what a conversation has left running in the background.
 	Stopped func(conversation string)
+	// Recovering may be nil. Recover calls it as it starts, and then daily.
+	Recovering func(ctx context.Context)
 	// RunDir holds the lock by which other processes tell that this one lives.
 	RunDir string
 }
@@ -227,7 +230,7 @@ func (r *Runner) Submit(ctx context.Context, id string, in Input) (seq int64, er
 	defer t.release()
 	var after func() (int64, error)
 	err = t.update(ctx, func(c *change) error {
-		if (in.Dir != "" || in.Mode != "" && in.Errand.Job == "") && c.row.Owner != people.OwnerID {
+		if (in.Dir != "" && in.Errand.Part == nil || in.Mode != "" && in.Errand.Job == "") && c.row.Owner != people.OwnerID {
 			return Refuse("only the owner's own conversations can be given a folder or a mode")
 		} else if c.row.Owner == System {
 			return Refuse("that is a part of the audit trail, and takes no messages")
@@ -235,7 +238,13 @@ func (r *Runner) Submit(ctx context.Context, id string, in Input) (seq int64, er
 		c.key, c.with = in.Key, in.With
 		seq = run(c)
 		if after = c.after; c.events[len(c.events)-1].Message != nil {
-			return unfit
+			if asking := c.relayed; asking != nil && c.turn != nil && slices.Contains(c.joining(c.turn.first), seq) && c.delegating("") {
+				after = func() (int64, error) { // writing something else is an answer too
+					_, _ = r.Answer(ctx, in.From, asking.Code, false, Once) // it may have had one meanwhile
+					return seq, nil
+				}
+			}
+			return cmp.Or(unfit, r.atWork(c.row.Agent))
 		}
 		return nil
 	})
@@ -260,9 +269,13 @@ func (c *change) say(in Input, retry, plan bool) int64 {
 // Recover takes up, now and until ctx ends, every turn whose process has gone and every approval that has expired.
 func (r *Runner) Recover(ctx context.Context) {
 	tidyAt := time.Now().Add(time.Minute) // not on the way to the first reply
-	for tick := time.Tick(sweepInterval); ctx.Err() == nil; {
+	for tick, first := time.Tick(sweepInterval), true; ctx.Err() == nil; first = false {
+		tidy := time.Now().After(tidyAt)
+		if r.Recovering != nil && (first || tidy) {
+			r.Recovering(ctx)
+		}
 		err := r.sweep(ctx)
-		if time.Now().After(tidyAt) {
+		if tidy {
 			tidyAt = time.Now().Add(24 * time.Hour)
 			err = errors.Join(err, journal.ForgetOldKeys(r.DB), r.node.tidy())
 		}

@@ -1,6 +1,7 @@
 package conversation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,19 +24,31 @@ const sideTime = 3 * time.Minute
 type sideWork struct {
 	cost.Account
 	purpose, model string
+	above          string // the agents that handed the work down, one a line
 }
 
 func (c *change) sideWork(person string, m *Message) sideWork {
-	return sideWork{Account: cost.Account{Agent: c.row.Agent, Person: person, Job: m.Job, Unattended: !m.Attended}, model: c.settings.Model}
+	work := sideWork{Account: cost.Account{Agent: c.row.Agent, Person: person, Job: m.Job, Unattended: !m.Attended}, model: c.settings.Model}
+	if m.Part != nil {
+		work.Job = m.Part.Account
+		for _, s := range m.Part.Above {
+			work.above += s.Agent + "\n"
+		}
+	}
+	return work
+}
+
+func (w sideWork) superiors() []string {
+	return strings.FieldsFunc(w.above, func(r rune) bool { return r == '\n' })
 }
 
 // sideModel returns the cheap model, disguised as the agent's rules say. Its calls are held to the budgets, and journaled in chain.
 func (r *Runner) sideModel(ctx context.Context, chain string, work sideWork) (_ llm.Model, window int, err error) {
-	choice, err := r.Models.Pick(ctx, llm.Need{Name: work.model, Side: true})
+	choice, err := r.Models.Pick(ctx, llm.Need{Name: cmp.Or(work.model, r.Guard.Policy(work.Agent).Model), Side: true})
 	if err != nil {
 		return nil, 0, err
 	}
-	return metered{r.Guard.Disguise(work.Agent, choice), choice, r, chain, work}, choice.Window(ctx), nil
+	return metered{r.Guard.Disguise(work.Agent, choice, work.superiors()...), choice, r, chain, work}, choice.Window(ctx), nil
 }
 
 type metered struct {

@@ -25,6 +25,8 @@ type state struct {
 	exposure guard.Exposure
 	action   *guard.Action // the last one
 	turn     *turnState
+	relayed  *Approval // a sub-agent's request that is being shown here
+	handed   handed
 
 	since, ended       int64 // the last reset, and the last End
 	last               LastTurn
@@ -52,8 +54,9 @@ type turnState struct {
 	recalled bool
 	doomed   []int64 // messages that were waiting to steer when the turn was stopped
 	resumes  int
-	asked    int // requests for approval so far
-	steps    int // replies, calls and results so far
+	replied  int64 // the last reply's number
+	asked    int   // requests for approval so far
+	steps    int   // replies, calls and results so far
 }
 
 type openCall struct {
@@ -86,6 +89,10 @@ func (s *state) apply(e Event) {
 		if s.used = s.used.Plus(e.Spend.Usage); s.turn != nil && s.turn.first.From.ID == e.Spend.Person {
 			s.turn.usage = s.turn.usage.Plus(e.Spend.Usage)
 		}
+	case e.Approval != nil && e.Approval.Asker != "":
+		s.relayed = e.Approval
+	case e.Decision != nil && e.Decision.Relayed:
+		s.relayed = nil
 	case e.Action != nil:
 		s.action = e.Action
 	case e.Notice != nil && e.Notice.Note != "":
@@ -113,6 +120,7 @@ func (s *state) applyToTurn(e Event) {
 		s.take(e.Steer.Messages)
 	case e.Reply != nil:
 		s.calibrate(e)
+		t.replied = e.Seq
 		s.remember(withPictures(e.Reply.Message, e.Seq, nil))
 		t.usage, s.used = t.usage.Plus(e.Reply.Usage), s.used.Plus(e.Reply.Usage)
 		t.addNotes(e.Reply.Notes...)
@@ -129,13 +137,13 @@ func (s *state) applyToTurn(e Event) {
 			}
 		}
 	case e.Approval != nil:
-		t.approval, t.parked, t.asked = &e, true, t.asked+1
+		t.approval, t.parked, t.asked, s.handed.decision = &e, true, t.asked+1, Decision{}
 	case e.Decision != nil && t.approval != nil:
 		call := t.call(t.approval.Approval.ID)
 		if call.decision = e.Decision; e.Decision.Allow {
 			call.approved = append(call.approved, t.approval.Approval.Scopes...)
 		}
-		t.approval = nil
+		t.approval, s.handed.decision = nil, *e.Decision
 	case e.Result != nil:
 		s.applyResult(e)
 	case e.Stop != nil:
@@ -146,7 +154,9 @@ func (s *state) applyToTurn(e Event) {
 		}
 		t.parked = false
 	case e.End != nil:
-		s.rewind = len(s.history)
+		if s.rewind = len(s.history); e.End.Delegated {
+			s.handed.end = e.End
+		}
 		switch e.End.Outcome {
 		case Answered:
 			s.rewind--
@@ -189,7 +199,7 @@ func (s *state) applyResult(e Event) {
 	} else if r.Name == "todo" && r.Show {
 		s.work.Todo = r.Text
 	}
-	if r.Confirm != "" {
+	if t.usage, s.used = t.usage.Plus(r.Spent), s.used.Plus(r.Spent); r.Confirm != "" {
 		t.addNotes(r.Confirm)
 	}
 	text := r.Text
@@ -240,7 +250,11 @@ func (s *state) take(seqs []int64) {
 		s.turn.messages = append(s.turn.messages, m.seq)
 		s.settings.Dir, s.settings.Mode = cmp.Or(m.Dir, s.settings.Dir), cmp.Or(m.Mode, s.settings.Mode)
 		s.settings.Model, s.exposure.Source = cmp.Or(m.Model, s.settings.Model), cmp.Or(s.exposure.Source, m.Untrusted)
-		if s.exposure.Texts = append(s.exposure.Texts, m.Text); !m.From.Role.AtLeast(people.Member) {
+		supplied := m.Text
+		if m.Part != nil { // a model wrote the text
+			supplied, s.handed.part = m.Part.Links, m.Part
+		}
+		if s.exposure.Texts = append(s.exposure.Texts, supplied); !m.From.Role.AtLeast(people.Member) {
 			s.exposure.Source = cmp.Or(s.exposure.Source, "a guest's message")
 		}
 		if m.Retry {

@@ -46,7 +46,7 @@ func (run *turn) Request() (request llm.Request, err error) {
 		if cached = 0; time.Since(c.gauge.At) < cacheLife {
 			cached = min(c.gauge.Reported, size)
 		}
-		return len(c.events) == before && !run.thread.Ledger.Counting()
+		return len(c.events) == before && run.first.Part == nil && !run.thread.Ledger.Counting()
 	}
 	err = run.commitBeside(next)
 	if limit := min(usable(run.window), cmp.Or(run.ceiling, run.window)); err == nil && size > limit {
@@ -59,6 +59,9 @@ func (run *turn) Request() (request llm.Request, err error) {
 	}
 	if m := run.first; m.MaxUSD > 0 && used.Cost >= m.MaxUSD || m.MaxTokens > 0 && used.Input+used.Output+size > m.MaxTokens {
 		err = cmp.Or[error](err, loop.Halt("The job's budget for one run is spent."))
+	}
+	if part := run.first.Part; part != nil && err == nil {
+		request.MaxTokens, err = run.thread.Ledger.Reserve(run.ctx, part.Purse, run.thread.id, size, run.model.Price)
 	}
 	return request, cmp.Or(err, context.Cause(run.ctx))
 }
@@ -146,8 +149,9 @@ func (run *turn) Begin(block llm.Block, effect tool.Effect) (env tool.Env, refus
 	asked, answer := run.consult(block, effect)
 	call := Call{ID: block.ID, Name: block.Name, Effect: effect, Decision: run.settle(asked, answer)}
 	env = tool.Env{Conversation: run.thread.id, Turn: run.number, Call: block.ID, Dir: asked.Dir, Access: asked.Access, Since: run.since, Room: compact.Share(run.window)}
+	env = run.first.Part.place(env)
 	call.Access, call.Effect.Summary = tool.Access{}, run.gate.Redactor.Redact(effect.Summary) // an event stays in memory, and a secret must not
-	if effect.Kind == tool.Read && call.Verdict == guard.Allow {
+	if effect.Kind == tool.Read && !effect.Delegates && call.Verdict == guard.Allow {
 		run.hold(Body{Call: &call})
 		return env, "", nil
 	}
@@ -157,7 +161,7 @@ func (run *turn) Begin(block llm.Block, effect tool.Effect) (env tool.Env, refus
 		switch refusal, halt, blocked = "", nil, false; {
 		case c.turn.stopped:
 			halt = errStopped
-		case len(c.joining(run.first)) > 0:
+		case len(c.joining(run.first)) > 0 && !c.delegating(call.ID): // work that is under way is taken up again
 			refusal = "Skipped, as the user has sent a new message. Read it, and make this call again if it is still wanted."
 		case call.Verdict == guard.Ask:
 			run.approval, halt = run.request(call, block.Args), errParked

@@ -63,10 +63,10 @@ func (c *change) add(body Body) int64 {
 	e := Event{Seq: c.row.Head, Time: time.Now().Truncate(time.Millisecond), Kind: body.kind(), Body: body}
 	c.events = append(c.events, e)
 	if spend := e.Spend; spend != nil {
-		c.charges = append(c.charges, cost.Charge{Model: spend.Model, At: e.Time, Usage: spend.Usage,
+		c.charges = append(c.charges, cost.Charge{Purse: c.purse(), Model: spend.Model, At: e.Time, Usage: spend.Usage,
 			Account: cost.Account{Agent: c.row.Agent, Person: spend.Person, Job: spend.Job, Unattended: spend.Unattended}})
 	} else if e.Reply != nil {
-		c.charges = append(c.charges, cost.Charge{Model: e.Reply.Message.Model, At: e.Time, Usage: e.Reply.Usage,
+		c.charges = append(c.charges, cost.Charge{Purse: c.purse(), Holder: c.row.ID, Model: e.Reply.Message.Model, At: e.Time, Usage: e.Reply.Usage,
 			Account: c.sideWork(c.turn.first.From.ID, c.turn.first).Account})
 	}
 	c.apply(e)
@@ -217,6 +217,11 @@ func (t *thread) commit(c *change) error {
 		}
 		for _, charge := range c.charges {
 			if err := t.Ledger.Record(tx, charge); err != nil {
+				return err
+			}
+		}
+		if c.leaving && c.handed.part != nil && !t.closing.Load() { // a request that failed has used nothing
+			if err := cost.Release(tx, t.id); err != nil {
 				return err
 			}
 		}

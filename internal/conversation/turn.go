@@ -84,7 +84,9 @@ func (t *thread) begin(recollection recollection) *turn {
 		run.finish(run.run())
 		run.cancel(nil)
 		keeper.Stop()
-		run.compactAhead()
+		if run.first.Part == nil { // which has no next turn
+			run.compactAhead()
+		}
 		t.release()
 		t.rest()
 	}()
@@ -122,17 +124,18 @@ func (run *turn) run() error {
 	}
 
 	t := run.thread
+	need.Name = cmp.Or(need.Name, t.Guard.Policy(key.Agent).Model)
 	if run.model, err = t.Models.Pick(run.ctx, need); err != nil {
 		return err
 	}
 	if run.place, err = t.Agents.Place(key.Agent, key.Owner, settings.Dir); err != nil {
 		return err
 	}
-	model, review := t.Guard.Disguise(key.Agent, run.model), run.side
+	model, review := t.Guard.Disguise(key.Agent, run.model, run.side.superiors()...), run.side
 	review.purpose = "review"
-	run.gate, err = t.Guard.Open(guard.Turn{Agent: key.Agent, Conversation: t.id, Audience: key.Owner, Person: run.first.From,
+	run.gate, err = t.Guard.Open(run.first.Part.bind(guard.Turn{Agent: key.Agent, Conversation: t.id, Audience: key.Owner, Person: run.first.From,
 		Folder: run.place.Folder, Dir: run.place.Dir, Mode: settings.Mode, Planning: run.first.Plan, Drill: run.first.Drill,
-		Reviewer: metered{model, run.model, t.Runner, t.id, review}})
+		Reviewer: metered{model, run.model, t.Runner, t.id, review}}))
 	if err != nil {
 		return err
 	}
@@ -141,7 +144,7 @@ func (run *turn) run() error {
 		return err
 	}
 	run.recall()
-	return loop.Loop{Model: model, Tools: run.tools, Find: run.find, Turn: run}.Run(run.ctx, calls)
+	return loop.Loop{Model: model, Tools: run.tools, Find: run.find, Turn: run, Steps: run.first.Part.steps()}.Run(run.ctx, calls)
 }
 
 // fitPrompt builds the prompt for the model's window, and again if that turns out to be another.
@@ -213,18 +216,18 @@ func (run *turn) finish(why error) {
 		run.thread.mu.Lock()
 		run.thread.running = nil
 		run.thread.mu.Unlock()
-	} else if m := run.first; firstAnswer != "" && m.Attended && m.Origin == (Address{}) { // a chat app's one conversation needs no title
+	} else if m := run.first; firstAnswer != "" && m.Attended && m.Part == nil && m.Origin == (Address{}) { // a chat app's one conversation needs no title
 		run.thread.wantTitle(run.side, run.thread.id, m.Text, firstAnswer)
 	}
 }
 
 // failure tells the owner all of the reason. Others are not shown addresses, paths or a provider's words.
 func (run *turn) failure(why error) End {
-	end := End{Outcome: Failed, Text: why.Error()}
+	end := End{Outcome: Failed, Text: why.Error(), Spent: errors.As(why, new(cost.Exceeded))}
 	if redactor, err := run.thread.Guard.Redactor(); err == nil {
 		end.Text = redactor.Redact(end.Text)
 	}
-	if run.private || errors.As(why, new(loop.Halt)) || errors.As(why, new(cost.Exceeded)) {
+	if run.private || errors.As(why, new(loop.Halt)) || end.Spent {
 		return end
 	}
 	end.Text, end.Cause = "I could not answer. Send /retry, or tell my owner, who can see why.", end.Text
@@ -238,7 +241,7 @@ func (run *turn) failure(why error) End {
 // end gives every open call its result and closes the turn.
 func (c *change) end(end End, midway string) {
 	for _, call := range slices.Clone(c.turn.open) {
-		if call.hadEffect() {
+		if call.hadEffect() || call.begun != nil && call.begun.Effect.Delegates {
 			c.fail(call, midway)
 		} else {
 			c.fail(call, neverRan)
@@ -248,7 +251,7 @@ func (c *change) end(end End, midway string) {
 		c.add(Body{Steer: &Steer{Messages: c.turn.doomed}})
 	}
 	end.Messages, end.Usage, end.Notes, end.To = c.turn.messages, c.turn.usage, c.turn.notes, c.turn.first.Origin
-	end.Job, end.Exposed, end.Passing = c.turn.first.Job, c.exposure.Source, c.passing
+	end.Job, end.Exposed, end.Passing, end.Delegated = c.turn.first.Job, c.exposure.Source, c.passing, c.turn.first.Part != nil
 	c.add(Body{End: &end})
 }
 

@@ -98,6 +98,9 @@ func (g Gauge) Amount(v float64) string {
 type Exceeded struct{ Gauge }
 
 func (e Exceeded) Error() string {
+	if e.Table == shared {
+		return "The shared budget of " + e.Amount(e.Limit) + " is spent, or has too little left for the next step."
+	}
 	whose := map[string]string{
 		"budget.agents": " for this agent", "budget.people": " for you", "budget.each_person": " for you", "budget.unattended": " for unattended work",
 	}[e.Table]

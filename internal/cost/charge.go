@@ -22,6 +22,8 @@ type Charge struct {
 	Model string
 	At    time.Time
 	Usage llm.Usage
+	// Purse, if set, pays for it, and what was set aside there for Holder is released.
+	Purse, Holder string
 }
 
 // Counting reports whether a day's or a month's budget is in use, so that each charge must be committed before the next Check.

@@ -2,6 +2,7 @@ package cost
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -36,6 +37,9 @@ func (l *Ledger) Record(tx *store.Tx, c Charge) error {
 		input = ledger.input + $6, output = ledger.output + $7, cache_read = ledger.cache_read + $8,
 		cache_write = ledger.cache_write + $9, unpriced = ledger.unpriced + $10, nanodollars = ledger.nanodollars + $11`,
 		dayOf(c.At), c.Agent, c.Person, c.Model, c.Job, u.Input, u.Output, u.CacheRead, u.CacheWrite, u.Unpriced, nanos(min(u.Cost, 1e6)))
+	if err == nil && c.Purse != "" {
+		err = errors.Join(pay(tx, c.Purse, sumOf(u)), Release(tx, c.Holder))
+	}
 	return err
 }
 

@@ -171,6 +171,13 @@ func (w *weighing) prepare() (err error) {
 	if w.level, err = w.guard.Level(w.Agent); err != nil {
 		return err
 	}
+	for _, s := range w.Above {
+		if level, err := w.guard.Level(s.Agent); err != nil {
+			return err
+		} else if w.level == Green || level == Red {
+			w.level = level
+		}
+	}
 	if w.level != Green {
 		w.Exposure.Source = cmp.Or(w.Exposure.Source, "something that led to repeated blocks")
 	}
@@ -182,8 +189,9 @@ func (w *weighing) prepare() (err error) {
 	}
 	grants, err := w.guard.Grants()
 	w.held = slices.Clone(w.Approved)
+	top := w.Top()
 	for _, grant := range grants {
-		if grant.Agent == w.Agent && grant.Owner == w.Audience && (grant.Conversation == "" || grant.Conversation == w.Conversation) && w.Person.Role.AtLeast(people.Member) {
+		if grant.Agent == top.Agent && grant.Owner == w.Audience && (grant.Conversation == "" || grant.Conversation == top.Conversation) && w.Person.Role.AtLeast(people.Member) {
 			w.held = append(w.held, grant.Scope)
 		}
 	}
@@ -214,7 +222,7 @@ func (w *weighing) want(s Scope) error {
 	switch {
 	case s == "":
 	case kind == secretScope:
-		entries, err := w.guard.Vault.Of(w.Agent, w.Audience)
+		entries, err := w.guard.Vault.Of(w.Top().Agent, w.Audience)
 		i := slices.IndexFunc(entries, func(e secret.Entry) bool { return e.Name == what })
 		if i < 0 {
 			return cmp.Or[error](err, refusal{why: fmt.Sprintf("there is no secret %.100q; the user can add one with `chela secret set`", what)})

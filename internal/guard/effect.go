@@ -37,6 +37,9 @@ func (w *weighing) files() error {
 	if w.Effect.Kind == tool.Write && w.Name != "process" && w.mode == ReadOnly { // ending one's own process changes nothing
 		return w.onlyReading()
 	}
+	if w.Effect.Asks != "" {
+		w.needs = append(w.needs, need{scope(onceScope, "asked"), High, w.Effect.Asks, true})
+	}
 	if w.Effect.Lasting && w.Exposure.Source != "" {
 		w.need(scope(onceScope, "later"), High, "it leaves work that runs later by itself, after reading untrusted content (%s)", w.Exposure.Source)
 	}

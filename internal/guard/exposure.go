@@ -74,3 +74,19 @@ func linksIn(word string) (links []string) {
 func linkKey(u *url.URL) string {
 	return u.User.String() + "@" + egress.Host(u) + strings.TrimSuffix(u.EscapedPath(), "/") + "?" + u.RawQuery
 }
+
+// Links returns those in a model's text that the model did not make, so that another conversation may follow them as freely.
+func (e Exposure) Links(text string) string {
+	var links []string
+	for word := range strings.FieldsSeq(text) {
+		if !strings.Contains(word, "://") || len(links) >= freeLinks {
+			continue
+		}
+		for _, link := range linksIn(word) {
+			if u, err := url.Parse(link); err == nil && !slices.Contains(links, link) && e.supplied(u) {
+				links = append(links, link)
+			}
+		}
+	}
+	return strings.Join(links, " ")
+}

@@ -33,6 +33,8 @@ type Guard struct {
 	// Policy returns an agent's settings, and Secrets those in all the settings.
 	Policy  func(agent string) Policy
 	Secrets func() []string
+	// Serves, if set, reports whether an agent may use a connected service.
+	Serves func(agent, service string) bool
 	// Record adds to the audit trail.
 	Record func(Action) error
 
@@ -94,6 +96,12 @@ type Turn struct {
 	Drill bool
 	// Reviewer judges commands when the threat level is red.
 	Reviewer llm.Model
+	// Kind is set in a sub-agent's turn: coder, searcher, general, planner, evaluator, or an agent's name.
+	Kind string
+	// Above are those who handed the work down, from the top. The turn has no right that one of them lacks.
+	Above []Superior
+	// Only, if set, narrows the tools to these tools and built-in toolsets.
+	Only []string
 }
 
 // Gate is the guard for one turn.
@@ -103,6 +111,7 @@ type Gate struct {
 	guard    *Guard
 	policy   Policy
 	contract contract
+	bounds   []bound // the turn's own agent, and those above it
 	keys     func() secret.Redactor
 	hidden   map[string][]string // what each rule's paths named when the turn first needed to know
 }
@@ -115,13 +124,20 @@ func (g *Guard) Open(turn Turn) (gate *Gate, err error) {
 	if gate.contract, err = loadContract(turn.Folder, gate.policy); err != nil {
 		return nil, err
 	}
+	if err = gate.inherit(); err != nil {
+		return nil, err
+	}
 	gate.Redactor, err = g.Redactor()
 	return gate, err
 }
 
-// Disguise returns a model that is not shown the personal data that an agent's rules name.
-func (g *Guard) Disguise(agent string, model llm.Model) llm.Model {
-	if policy := g.Policy(agent); len(policy.Redact)+len(policy.RedactTerms) > 0 {
+// Disguise returns a model that is not shown the personal data that an agent's rules name, or those of the agents above it.
+func (g *Guard) Disguise(agent string, model llm.Model, above ...string) llm.Model {
+	policy := g.Policy(agent)
+	for _, name := range above {
+		policy.redactAlso(g.Policy(name))
+	}
+	if len(policy.Redact)+len(policy.RedactTerms) > 0 {
 		return disguise.Wrap(model, policy.Redact, policy.RedactTerms)
 	}
 	return model
@@ -133,7 +149,7 @@ func (g *Gate) Disguise() (profiles, terms []string) { return g.policy.Redact, g
 // Instructions is the guard's part of the system prompt.
 func (g *Gate) Instructions() (string, error) {
 	text := g.contract.instructions()
-	entries, err := g.guard.Vault.Of(g.Agent, g.Audience)
+	entries, err := g.guard.Vault.Of(g.Top().Agent, g.Audience)
 	if len(entries) > 0 {
 		text += "\n\nSecrets that a command can ask for in access, to get them as variables:"
 	}
@@ -155,16 +171,9 @@ func (g *Gate) Screen(text string) string {
 // Tools returns the tools that the turn is offered, each with its hooks and with its results screened.
 // A room's list is the same whoever speaks, so that its prompt is.
 func (g *Gate) Tools(all []tool.Tool) (offered []tool.Tool) {
-	listed, _ := g.policy.expand(g.policy.Tools, nil) // it was checked when it was read
-	if len(listed) > 0 {                              // any tool's output may need the one, and any job the other
-		listed = append(listed, "history", "report")
-	}
-	if slices.ContainsFunc(listed, func(name string) bool { return strings.Contains(name, tool.Joint) }) { // by which they are found
-		listed = append(listed, "mcp")
-	}
 	commands := people.IsRoom(g.Audience) || g.Person.Role.AtLeast(people.Member)
 	for _, t := range all {
-		if g.policy.Tools != nil && !among(listed, t.Name) || !commands && slices.Contains(Toolsets()["commands"], t.Name) {
+		if !g.has(t.Name) || !commands && slices.Contains(Toolsets()["commands"], t.Name) {
 			continue
 		}
 		name, prepare := t.Name, t.Prepare

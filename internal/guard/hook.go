@@ -54,16 +54,18 @@ type hookInput struct {
 
 // runHooks runs the hooks that apply, in order, up to the first that fails.
 func (g *Gate) runHooks(ctx context.Context, when, name, args string, effect tool.Effect, result *tool.Result) error {
-	for _, hook := range g.policy.Hooks {
-		if hook.When != when || len(hook.Tools) > 0 && !g.policy.names(hook.Tools, name) {
-			continue
-		}
-		input, err := json.Marshal(hookInput{when, g.Agent, g.Conversation, g.Person.ID, g.Dir, name, json.RawMessage(cmp.Or(strings.TrimSpace(args), "{}")), effect, result})
-		if err == nil {
-			err = hook.run(ctx, g.Folder, input)
-		}
-		if err != nil {
-			return err
+	for _, b := range g.bounds {
+		for _, hook := range b.Hooks {
+			if hook.When != when || len(hook.Tools) > 0 && !b.names(hook.Tools, name) {
+				continue
+			}
+			input, err := json.Marshal(hookInput{when, g.Agent, g.Conversation, g.Person.ID, g.Dir, name, json.RawMessage(cmp.Or(strings.TrimSpace(args), "{}")), effect, result})
+			if err == nil {
+				err = hook.run(ctx, b.folder, input)
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil

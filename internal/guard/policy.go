@@ -33,6 +33,13 @@ func (m Mode) Check() error {
 
 // Policy is an agent's table under [agents].
 type Policy struct {
+	// About says what the agent is good at, for its team.
+	About     string `toml:"about"`
+	ReportsTo string `toml:"reports_to"`
+	// Model is a name under [models] or a tier, for conversations that have chosen none.
+	Model  string `toml:"model"`
+	Paused bool   `toml:"paused"`
+
 	Mode Mode `toml:"mode"`
 	// Tools lists tools and toolsets. Without it, the agent has all.
 	Tools []string `toml:"tools"`

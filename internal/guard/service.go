@@ -1,6 +1,8 @@
 package guard
 
 import (
+	"slices"
+
 	"chela/internal/people"
 	"chela/internal/tool"
 )
@@ -15,6 +17,8 @@ func (w *weighing) service() error {
 	switch {
 	case !w.Person.Role.AtLeast(people.Member):
 		return refusal{why: "guests cannot use connected services"}
+	case w.guard.Serves != nil && slices.ContainsFunc(w.Above, func(above Superior) bool { return !w.guard.Serves(above.Agent, s.Name) }):
+		return refusal{why: "the agent that handed down this work may not use " + s.Name}
 	case !reads && w.mode == ReadOnly:
 		return w.onlyReading()
 	case w.mode == Full, reads && (source == "" || s.Closed):

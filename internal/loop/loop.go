@@ -2,6 +2,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/maphash"
@@ -45,6 +46,8 @@ type Loop struct {
 	// Find, if set, is asked for a tool that is not among Tools. It returns tool.ErrUnknown if there is none.
 	Find func(ctx context.Context, name string) (tool.Tool, error)
 	Turn Turn
+	// Steps, if set, replaces the usual limit.
+	Steps int
 }
 
 // Run first finishes the calls that an interrupted run left open, then goes on to the answer.
@@ -52,7 +55,8 @@ func (l Loop) Run(ctx context.Context, calls []llm.Block) error {
 	var memo llm.Memo
 	var last uint64
 	repeats, seed := 0, maphash.MakeSeed()
-	for range maxSteps {
+	steps := cmp.Or(l.Steps, maxSteps)
+	for range steps {
 		results, err := l.call(ctx, calls)
 		if err != nil {
 			return err
@@ -71,7 +75,7 @@ func (l Loop) Run(ctx context.Context, calls []llm.Block) error {
 			return nil
 		}
 	}
-	return Halt(fmt.Sprintf("The turn reached its limit of %d steps. Say \"continue\" to go on.", maxSteps))
+	return Halt(fmt.Sprintf("The turn reached its limit of %d steps. Say \"continue\" to go on.", steps))
 }
 
 func (l Loop) ask(ctx context.Context, memo *llm.Memo) (llm.Response, error) {

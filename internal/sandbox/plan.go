@@ -48,6 +48,12 @@ type plan struct {
 // forward joins an address on a sandbox's own loopback to one on the host's or, without To, to the proxy.
 type forward struct{ Listen, To string }
 
+// Cache is where the commands of a workspace have their home and their temporary files.
+func (s *Sandbox) Cache(dir string) string {
+	sum := sha256.Sum256([]byte(dir))
+	return realPath(filepath.Join(s.home, "cache", "sandbox", hex.EncodeToString(sum[:8])))
+}
+
 // newPlan prepares the commands' own folders for a workspace and decides what they may see.
 func (s *Sandbox) newPlan(backend, dir string, access tool.Access) (plan, error) {
 	chelaHome := realPath(s.home)
@@ -56,8 +62,7 @@ func (s *Sandbox) newPlan(backend, dir string, access tool.Access) (plan, error)
 	} else if resolved != dir {
 		return plan{}, fmt.Errorf("the workspace %s now leads to %s", dir, resolved)
 	}
-	sum := sha256.Sum256([]byte(dir))
-	own := realPath(filepath.Join(chelaHome, "cache", "sandbox", hex.EncodeToString(sum[:8])))
+	own := s.Cache(dir)
 	p := plan{Backend: backend, Dir: dir, Temp: filepath.Join(own, "tmp"), Home: filepath.Join(own, "home"), Args: shellArgs(), Path: searchPath()}
 	p.Private, p.Given, p.limits = chelaHome, filepath.Join(own, "given"), s.config.limits()
 	p.ReadOnly, p.Full, p.Sockets = access.ReadOnly, access.Full, access.Full || len(access.Hosts) > 0 && !s.Status().Network

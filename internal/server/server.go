@@ -127,7 +127,7 @@ func schemaName(t reflect.Type, hint string) string {
 		t = t.Elem()
 	}
 	name, from := huma.DefaultSchemaNamer(t, hint), path.Base(t.PkgPath())
-	if slices.Contains([]string{"llm", "tool", "sandbox", "guard", "secret", "people", "journal", "when"}, from) {
+	if slices.Contains([]string{"llm", "tool", "sandbox", "guard", "secret", "people", "journal", "when", "crew"}, from) {
 		return strings.ToUpper(from[:1]) + from[1:] + name
 	}
 	return name

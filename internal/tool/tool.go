@@ -41,6 +41,10 @@ type Effect struct {
 	Service *Service `json:"service,omitempty"`
 	// Lasting says that a Write leaves work which later runs by itself, or which others will act on.
 	Lasting bool `json:"lasting,omitempty"`
+	// Delegates says that a Read hands work to other turns, whose calls are guarded one by one. Its start is durable.
+	Delegates bool `json:"delegates,omitempty"`
+	// Asks, if set, is why a Write needs a person's approval each time, in every mode.
+	Asks string `json:"asks,omitempty"`
 	// Summary is what people see after the tool's name, such as a path or a pattern.
 	Summary string `json:"summary,omitempty"`
 }
@@ -72,6 +76,11 @@ type Env struct {
 	Since int64
 	// Room, if set, is how many tokens of a result the model is shown. A tool that pages keeps a page within it.
 	Room int
+	// For, if set, is the conversation that handed down the work. Undoing its turn ForTurn takes back the call.
+	For     string
+	ForTurn int64
+	// Scratch says that Dir is a copy that will be thrown away, so there is nothing to undo.
+	Scratch bool
 }
 
 // Result is what a call gave.
@@ -91,6 +100,8 @@ type Result struct {
 	Show bool `json:"show,omitempty"`
 	// Confirm is added to the turn's answer, so that people learn what was stored from the tool and not from the model.
 	Confirm string `json:"confirm,omitempty"`
+	// Spent is what other turns used for this call. It counts towards this turn's use.
+	Spent llm.Usage `json:"spent,omitzero"`
 	// Untrusted names where Text, or files that the call wrote, came from, if that is outside the user's control.
 	Untrusted string `json:"untrusted,omitempty"`
 }

@@ -2,6 +2,7 @@
 package undo
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -75,7 +76,7 @@ func (u *Undo) Wrap(t tool.Tool) tool.Tool {
 			return action, err
 		}
 		return tool.Action{Effect: action.Effect, Run: func(ctx context.Context, env tool.Env) (tool.Result, error) {
-			if env.Access.ReadOnly || env.Dir == "" {
+			if env.Access.ReadOnly || env.Scratch || env.Dir == "" {
 				return action.Run(ctx, env)
 			}
 			return u.run(ctx, env, action)
@@ -85,7 +86,7 @@ func (u *Undo) Wrap(t tool.Tool) tool.Tool {
 }
 
 func (u *Undo) run(ctx context.Context, env tool.Env, action tool.Action) (result tool.Result, err error) {
-	call := &record{Conversation: env.Conversation, Turn: env.Turn, Process: u.id, Time: time.Now().UnixNano()}
+	call := &record{Conversation: cmp.Or(env.For, env.Conversation), Turn: cmp.Or(env.ForTurn, env.Turn), Process: u.id, Time: time.Now().UnixNano()}
 	w, err := u.start(call, env.Dir)
 	defer u.release(w, 1)
 	if err == nil {

@@ -115,6 +115,8 @@ func (p *Push) Observe(id string, e conversation.Event) {
 		return
 	}
 	switch {
+	case e.End != nil && e.End.Delegated, e.Approval != nil && e.Approval.Delegated:
+		return
 	case e.Approval != nil && e.Approval.To.Channel == "":
 	case unasked(e):
 	case e.End != nil && e.End.Outcome != conversation.Stopped && e.End.To.Channel == "" && len(e.End.Messages) > 0:

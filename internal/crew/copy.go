@@ -1,0 +1,307 @@
+package crew
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"mvdan.cc/sh/v3/syntax"
+
+	"chela/internal/compact"
+	"chela/internal/guard"
+	"chela/internal/textfile"
+	"chela/internal/tool"
+)
+
+const (
+	maxCopyBytes = 2 << 30
+	maxCopyFiles = 200_000
+	maxPatch     = 64 << 20
+	diffRoom     = 5000 // tokens
+	patchLife    = 14 * 24 * time.Hour
+	gitTime      = 10 * time.Minute
+)
+
+// copyDir holds a step's copy of the workspace, and beside it, where the step cannot reach, the repository that measures its changes.
+// A linked worktree would not do: its commands would need to write in the user's repository.
+type copyDir string
+
+func (d copyDir) work() string  { return filepath.Join(string(d), "work") }
+func (d copyDir) patch() string { return filepath.Join(string(d), "changes.patch") }
+
+// copies is among the agent's spaces, since commands can work nowhere else in the home. No person has this name.
+func (c *Crew) copies(p *record) string {
+	folder := c.Runner.Agents.Folder(p.Part.Above[0].Agent)
+	resolved, _ := filepath.EvalSymlinks(folder) // what is done in it then says what is wrong
+	return filepath.Join(cmp.Or(resolved, folder), "spaces", ".copies")
+}
+
+func (c *Crew) copyOf(p *record, s Step) copyDir {
+	sum := sha256.Sum256([]byte(s.ID))
+	return copyDir(filepath.Join(c.copies(p), fmt.Sprintf("%s-%x", p.ID, sum[:4])))
+}
+
+// locked keeps other steps and processes out while do runs.
+func locked(ctx context.Context, path string, do func() error) error {
+	lock := flock.New(path)
+	defer lock.Close()
+	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
+		return err
+	}
+	return do()
+}
+
+// git runs confined to dir, with no network.
+func (c *Crew) git(ctx context.Context, dir string, access tool.Access, args ...string) (string, error) {
+	command := "git -c core.autocrlf=false -c core.quotepath=false -c advice.addEmbeddedRepo=false"
+	for _, arg := range args {
+		word, _ := syntax.Quote(arg, syntax.LangBash) // it fails only on a NUL
+		command += " " + word
+	}
+	ctx, cancel := context.WithTimeout(ctx, gitTime)
+	defer cancel()
+	var out strings.Builder
+	process, err := c.Sandbox.Start(ctx, dir, command, access, &out)
+	if err != nil {
+		return "", err
+	}
+	defer context.AfterFunc(ctx, process.Kill)()
+	code, err := process.Wait()
+	process.Kill()
+	<-process.Done()
+	text := strings.TrimRight(out.String(), "\r\n")
+	if err == nil && code != 0 {
+		err = errors.New(compact.Excerpt(text, problemRoom/2))
+	}
+	return text, err
+}
+
+// measure runs git on the copy's own repository.
+func (c *Crew) measure(ctx context.Context, d copyDir, args ...string) (string, error) {
+	return c.git(ctx, string(d), tool.Access{SecretFiles: true}, append([]string{"--git-dir=git", "--work-tree=work"}, args...)...)
+}
+
+func (c *Crew) snapshot(ctx context.Context, d copyDir) (tree string, err error) {
+	os.Remove(filepath.Join(string(d), "git", "index.lock")) // a killed process's
+	if _, err = c.measure(ctx, d, "add", "--all"); err == nil {
+		tree, err = c.measure(ctx, d, "write-tree")
+	}
+	return tree, err
+}
+
+// isolate gives a step its copy, if it is to have one, and returns the tree that this begins as.
+func (c *Crew) isolate(ctx context.Context, p *record, s Step) (base string, err error) {
+	_, noRepository := os.Stat(filepath.Join(p.Dir, ".git"))
+	wanted := s.Agent == coder && noRepository == nil
+	if s.Isolate != nil {
+		wanted = *s.Isolate
+	}
+	if !wanted && p.Kind != Fork || toolsOf(s.Agent) != nil {
+		return "", nil
+	}
+	gate, err := c.Runner.Guard.Open(guard.Turn{Agent: s.Worker, Folder: c.Runner.Agents.Folder(s.Worker), Dir: p.Dir, Above: p.Part.Above})
+	if err != nil || gate.Mode == guard.ReadOnly {
+		return "", err
+	}
+	d := c.copyOf(p, s)
+	made := filepath.Join(string(d), "base")
+	err = errors.Join(os.MkdirAll(string(d), 0o700), locked(ctx, filepath.Join(string(d), "lock"), func() error {
+		if tree, _ := os.ReadFile(made); len(tree) > 0 {
+			base = string(tree)
+			return nil
+		}
+		info := filepath.Join(string(d), "git", "info")
+		err := cmp.Or(remove(d.work()), remove(filepath.Dir(info)), copyTree(ctx, p.Dir, d.work(), gate.Guarded()), os.MkdirAll(info, 0o700),
+			os.WriteFile(filepath.Join(info, "attributes"), []byte("* -text -filter -ident -working-tree-encoding\n"), 0o600), // bytes stay as they are
+			os.WriteFile(filepath.Join(info, "exclude"), []byte("node_modules/\n.venv/\n__pycache__/\n.pytest_cache/\n"), 0o600))
+		if err == nil {
+			_, err = c.measure(ctx, d, "init", "--quiet", "--template=")
+		}
+		if err == nil {
+			base, err = c.snapshot(ctx, d)
+		}
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(made, []byte(base), 0o600)
+	}))
+	if err != nil {
+		return "", fmt.Errorf("No isolated copy could be made (with isolate: false, none is needed): %w", err)
+	}
+	return base, nil
+}
+
+// copyTree copies files, folders and links, but for those in skip. It follows no link.
+func copyTree(ctx context.Context, from, to string, skip []string) error {
+	root, err := os.OpenRoot(from)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	var bytes, files int64
+	return fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		var info fs.FileInfo
+		if err == nil {
+			info, err = entry.Info()
+		}
+		if errors.Is(err, fs.ErrNotExist) && name != "." {
+			return nil
+		} else if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		target := filepath.Join(to, name)
+		switch bytes, files = bytes+info.Size(), files+1; {
+		case slices.Contains(skip, filepath.Join(from, name)), name == ".git" && !entry.IsDir(): // which would lead back to the original
+			return map[bool]error{true: fs.SkipDir}[entry.IsDir()]
+		case bytes > maxCopyBytes || files > maxCopyFiles:
+			return fmt.Errorf("the workspace has more than %d GiB or %d files", maxCopyBytes>>30, maxCopyFiles)
+		case entry.IsDir():
+			return os.Mkdir(target, 0o700)
+		case entry.Type() == fs.ModeSymlink:
+			link, err := root.Readlink(name)
+			return cmp.Or(err, os.Symlink(link, target))
+		case !entry.Type().IsRegular():
+			return nil
+		}
+		in, _, err := textfile.Open(root, name)
+		if err != nil {
+			return err
+		}
+		defer in.Close()
+		out, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm())
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(out, in)
+		return errors.Join(err, out.Close(), os.Chtimes(target, time.Time{}, info.ModTime())) // so that builds start warm
+	})
+}
+
+type changes struct {
+	diff, stat string
+	size       int64
+}
+
+// changes writes the patch of what a step has done to its copy.
+func (c *Crew) changes(ctx context.Context, p *record, s Step) (all changes, err error) {
+	if s.Base == "" {
+		return all, nil
+	}
+	d := c.copyOf(p, s)
+	err = locked(ctx, filepath.Join(string(d), "lock"), func() error {
+		tree, err := c.snapshot(ctx, d)
+		if err == nil {
+			_, err = c.measure(ctx, d, "diff-tree", "-r", "--binary", "--output="+d.patch(), s.Base, tree)
+		}
+		info, missing := os.Stat(d.patch())
+		if err = cmp.Or(err, missing); err != nil {
+			return err
+		} else if all.size = info.Size(); all.size > maxPatch {
+			return fmt.Errorf("they are larger than %d MiB", maxPatch>>20)
+		}
+		if all.stat, err = c.measure(ctx, d, "diff-tree", "-r", "--stat=100", "--stat-count=30", s.Base, tree); err == nil {
+			all.diff, err = c.measure(ctx, d, "diff-tree", "-p", s.Base, tree)
+		}
+		all.diff = c.Runner.Guard.LastRedactor().Redact(compact.Excerpt(all.diff, diffRoom))
+		return err
+	})
+	if err != nil {
+		return changes{}, fmt.Errorf("Its changes cannot be taken from its copy: %w", err)
+	}
+	return all, nil
+}
+
+// merge applies a step's patch to the workspace's files after a clean dry run, as a part of the turn that asked for it.
+// It leaves the workspace's repository alone, so the changes are there to review and commit.
+func (c *Crew) merge(ctx context.Context, p *record, s Step) error {
+	if s.Size == 0 {
+		return nil
+	}
+	d, top := c.copyOf(p, s), p.Part.Above[0]
+	begun := filepath.Join(string(d), "merging")
+	env := tool.Env{Conversation: top.Conversation, Turn: p.Part.Turn, Dir: p.Dir, Scratch: p.Part.Scratch}
+	apply := func(ctx context.Context, flags ...string) error {
+		_, err := c.git(ctx, p.Dir, tool.Access{Read: []string{d.patch()}, SecretFiles: true},
+			slices.Concat([]string{"--git-dir=" + filepath.Join(string(d), "none"), "apply", "--whitespace=nowarn"}, flags, []string{d.patch()})...)
+		return err
+	}
+	return locked(ctx, filepath.Join(c.copies(p), "merge.lock"), func() error {
+		if _, err := os.Stat(begun); err == nil && apply(ctx, "--check", "--reverse") == nil { // it was applied just before a crash
+			return nil
+		} else if err := apply(ctx, "--check"); err != nil {
+			return fmt.Errorf("The workspace has changed in the same places since its copy was made, so nothing was changed:\n%s", quoted(err.Error()))
+		}
+		action, err := c.Undoable(tool.Tool{Prepare: func(string) (tool.Action, error) {
+			return tool.Action{Effect: tool.Effect{Kind: tool.Run}, Run: func(ctx context.Context, _ tool.Env) (tool.Result, error) {
+				return tool.Result{}, apply(context.WithoutCancel(ctx)) // half a patch is worse than a late stop
+			}}, nil
+		}}).Prepare("")
+		if err = cmp.Or(err, os.WriteFile(begun, nil, 0o600)); err == nil {
+			_, err = action.Run(ctx, env)
+		}
+		return err
+	})
+}
+
+// keepsPatch reports whether a step did work that was neither merged nor beaten.
+func (s Step) keepsPatch(p *record) bool {
+	return s.Size > 0 && s.State.final() && s.State != Done && (p.Kind != Fork || p.Winner == "" || p.Winner == s.ID)
+}
+
+// clean removes a plan's copies, and others' patches that are old.
+func (c *Crew) clean(p *record) {
+	var err error
+	for _, s := range p.Steps {
+		d := c.copyOf(p, s)
+		entries, missing := os.ReadDir(string(d))
+		if missing != nil {
+			continue
+		}
+		for _, entry := range entries {
+			if path := filepath.Join(string(d), entry.Name()); path != d.patch() || !s.keepsPatch(p) {
+				err = errors.Join(err, remove(path))
+			}
+		}
+		os.Remove(string(d)) // if it is empty
+		err = errors.Join(err, remove(c.Sandbox.Cache(string(d))), remove(c.Sandbox.Cache(d.work())))
+	}
+	others, _ := os.ReadDir(c.copies(p)) // there may be none
+	for _, entry := range others {
+		d := copyDir(filepath.Join(c.copies(p), entry.Name()))
+		info, missing := os.Stat(d.patch())
+		if _, gone := os.Stat(d.work()); missing == nil && gone != nil && time.Since(info.ModTime()) > patchLife {
+			err = errors.Join(err, remove(string(d)))
+		}
+	}
+	if err != nil {
+		slog.Warn("a plan's copies could not all be removed", "plan", p.ID, "error", err)
+	}
+}
+
+// remove also removes folders that a command made read-only, as Go's module cache is.
+func remove(path string) error {
+	if os.RemoveAll(path) == nil {
+		return nil
+	}
+	if root, err := os.OpenRoot(path); err == nil {
+		_ = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error { // the second try says what is left
+			if err == nil && entry.IsDir() {
+				_ = root.Chmod(name, 0o700)
+			}
+			return nil
+		})
+		root.Close()
+	}
+	return os.RemoveAll(path)
+}
