@@ -108,6 +108,10 @@ func (w *marker) words(text string, f Format) {
 	if text != "" && w.fresh && f.Style&Quote != 0 {
 		w.out.WriteString(w.Quote)
 	}
+	if indent := len(text) - len(strings.TrimLeft(text, " ")); w.fresh && w.Standard && indent >= 4 { // which would start a code block
+		w.out.WriteString(strings.Repeat("\u00a0", indent))
+		text, w.fresh = text[indent:], false
+	}
 	w.fresh = w.fresh && text == ""
 	rest := strings.TrimLeftFunc(text, unicode.IsSpace)
 	core := strings.TrimRightFunc(rest, unicode.IsSpace)

@@ -18,6 +18,7 @@ func TestDialectsMarkUpOnlyWhatIsMeant(t *testing.T) {
 		"**two\nlines**":             {"**two**\n**lines**", "*two*\n*lines*"},
 		"a_b https://x.org/a_b \\*c": {"a\\_b https://x.org/a_b \\*c", "a\\_b https://x.org/a_b \\*c"},
 		"[a](https://x.org/(b))":     {"[a](https://x.org/%28b%29)", "a (https://x.org/(b))"},
+		"- a\n\n  - **b**":           {"• a\n\n\u00a0\u00a0\u00a0\u00a0• **b**", "• a\n\n    • *b*"},
 		"> a\n> `b`":                 {"> a\n> `b`", "a\n`b`"},
 		"````go\n```\n````":          {"``````go\n```\n``````", "```\n`\u200b`\u200b`\u200b\n```"},
 	} {
