@@ -78,7 +78,8 @@ type Platform struct {
 	// New calls nothing.
 	New func(Config, Notes) Channel `json:"-"`
 	// SignIn, if set, gets the credentials from the platform, once a person has scanned the link that show is given as a QR code.
-	SignIn func(ctx context.Context, c Config, show func(link string)) (Config, error) `json:"-"`
+	// ask puts a question to that person.
+	SignIn func(ctx context.Context, c Config, show func(link string), ask func(question string) (string, error)) (Config, error) `json:"-"`
 }
 
 // PlatformKey is a key of Config, with the platform's own name for it.

@@ -117,7 +117,7 @@ func askForBot(ctx context.Context, platform string, c channel.Config) (p channe
 		fmt.Printf("%d. %s\n", i+1, step)
 	}
 	if fmt.Println(); p.SignIn != nil {
-		c, err = p.SignIn(ctx, c, printQR)
+		c, err = p.SignIn(ctx, c, printQR, func(question string) (string, error) { return prompt.ask(ctx, question, "") })
 		return p, c, err
 	}
 	for _, k := range p.Keys {
