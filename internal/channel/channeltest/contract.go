@@ -290,8 +290,8 @@ func (contract) typedApproval(w *World) {
 }
 
 func (contract) buttons(w *World) {
-	request := w.request()
-	w.Equal("there are buttons", len(request.Buttons) >= 2, true)
+	w.request()
+	request := w.Find(0, "buttons, on the request or after it", func(p Post) bool { return len(p.Buttons) >= 2 })
 	w.Say(Said{From: Stranger, Press: request.Buttons[len(request.Buttons)-1].Command, On: request.ID})
 	w.Find(0, "the stranger to be turned away", func(p Post) bool { return strings.Contains(p.Text, "chela pair approve") })
 	w.Equal("the answer's place", w.Ask(Said{Press: request.Buttons[0].Command, On: request.ID}, "Result: acted").At, request.At)
