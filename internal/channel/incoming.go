@@ -43,7 +43,7 @@ type Incoming struct {
 	Reaction string
 }
 
-// Attachment is a file that is not an image. Fetch is as one of Incoming.Images.
+// Attachment is a file that is not an image. Fetch is as one of Incoming.Images, and Name is read after it.
 type Attachment struct {
 	Name  string
 	Voice bool
