@@ -111,6 +111,11 @@ type Inbox interface {
 	Report(err error)
 }
 
+// Roster is what a Hub's Inbox also is, for a Channel that must leave strangers' messages untouched.
+type Roster interface {
+	Knows(ctx context.Context, who Sender) (bool, error)
+}
+
 // Refusal is a platform's answer to a call that it did not carry out. Any other error is taken to pass.
 type Refusal struct {
 	Reason string

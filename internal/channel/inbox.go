@@ -90,6 +90,15 @@ func (d *door) receive(ctx context.Context, m Incoming) error {
 	return nil
 }
 
+// Knows implements Roster.
+func (d *door) Knows(ctx context.Context, who Sender) (bool, error) {
+	_, err := people.Find(ctx, d.hub.db, people.Account{Platform: Join("/", d.Platform, who.Realm), ID: who.ID})
+	if d.allows(who.ID) || errors.Is(err, store.ErrNotFound) {
+		return d.allows(who.ID), nil
+	}
+	return err == nil, err
+}
+
 // admit stores a known person's message in its conversation. A stranger's is not kept.
 func (d *door) admit(ctx context.Context, m Incoming) (err error) {
 	h, account := d.hub, people.Account{Platform: Join("/", d.Platform, m.From.Realm), ID: m.From.ID}

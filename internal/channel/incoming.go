@@ -41,6 +41,8 @@ type Incoming struct {
 	Unopened []string
 	// Reaction is an emoji that the sender put on one of the bot's messages. It starts no turn.
 	Reaction string
+	// Discreet says that a stranger is offered no pairing. Their link code still counts.
+	Discreet bool
 }
 
 // Attachment is a file that is not an image. Fetch is as one of Incoming.Images, and Name is read after it.

@@ -40,6 +40,9 @@ func (d *door) greet(ctx context.Context, account people.Account, m Incoming) er
 			return err
 		}
 	}
+	if m.Discreet {
+		return nil
+	}
 	return d.hub.offerPairing(ctx, account, m)
 }
 
