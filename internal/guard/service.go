@@ -21,6 +21,12 @@ func (w *weighing) service() error {
 		return refusal{why: "the agent that handed down this work may not use " + s.Name}
 	case !reads && w.mode == ReadOnly:
 		return w.onlyReading()
+	case s.Speaks:
+		why := "it speaks in your name, and cannot be taken back"
+		if source != "" {
+			why += "; it comes after reading untrusted content (" + source + ")"
+		}
+		w.needs = append(w.needs, need{scope(onceScope, s.Name), High, why, true})
 	case w.mode == Full, reads && (source == "" || s.Closed):
 	case reads:
 		w.needs = append(w.needs, need{scope(serviceScope, s.Name+"/"+anyRead), Medium, "it sends data to " + s.Name + " after reading untrusted content (" + source + ")", true})

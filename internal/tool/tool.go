@@ -57,6 +57,8 @@ type Service struct {
 	// Closed says that it passes nothing on to third parties, and Destroys that the action cannot be taken back.
 	Closed   bool `json:"closed,omitempty"`
 	Destroys bool `json:"destroys,omitempty"`
+	// Speaks says that the action speaks to others in the owner's name, so that each call is approved, in every mode.
+	Speaks bool `json:"speaks,omitempty"`
 }
 
 // Joint stands between a service's name and its action's in the name of a tool.
