@@ -16,6 +16,7 @@ var floors = [][]string{
 	{"tools", "undo", "audit", "brain"}, // faculties
 	{"conversation"},                    // core
 	{"agent", "guard", "cost", "loop"},  // its parts
+	{"mailbox"},
 	{"picture", "compact", "document"},
 	{"journal", "people"}, // ground
 	{"sandbox", "secret"}, // and below it
