@@ -123,3 +123,12 @@ func (l *Line) Ack(id string) {
 	l.Acknowledge(l.waiting[id])
 	delete(l.waiting, id)
 }
+
+// Leave forgets a connection that has ended, unless another has replaced it.
+func (l *Line) Leave(conn *websocket.Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.conn == conn {
+		l.conn = nil
+	}
+}
