@@ -7,13 +7,21 @@ import (
 	"strings"
 
 	"chela/internal/channel"
+	"chela/internal/channel/dingtalk"
+	"chela/internal/channel/feishu"
 	"chela/internal/channel/telegram"
+	"chela/internal/channel/wechat"
+	"chela/internal/channel/wecom"
 )
 
 // All returns them in the order in which they are offered.
 func All() []channel.Platform {
 	return []channel.Platform{
 		telegram.Platform(),
+		feishu.Platform(),
+		dingtalk.Platform(),
+		wecom.Platform(),
+		wechat.Platform(),
 	}
 }
 
