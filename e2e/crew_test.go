@@ -23,8 +23,8 @@ import (
 // opening is the text of the message that began a request's turn, and task its first line.
 func opening(r llmtest.Request) (task, whole string) {
 	for _, m := range r.Messages {
-		if _, text, found := strings.Cut(m.Text(), `"/>`+"\n"); m.Role == llm.User && found {
-			whole = text
+		if parts := strings.Split(m.Text(), `"/>`+"\n"); m.Role == llm.User && len(parts) > 1 {
+			whole = parts[len(parts)-1]
 		}
 	}
 	task, _, _ = strings.Cut(whole, "\n")
@@ -59,6 +59,8 @@ func order(name string, args fields) string {
 	data, _ := json.Marshal(args)
 	return "call " + name + " " + strings.ReplaceAll(string(data), " THEN ", `\u0020THEN `)
 }
+
+func then(order string) string { return " THEN " + strings.TrimPrefix(order, "call ") }
 
 func handOut(tasks ...fields) string { return order("delegate", fields{"tasks": tasks}) }
 
@@ -371,7 +373,7 @@ func TestCrewStopAndBackground(t *testing.T) {
 	h.run("ask", "-c", "c", "and?")
 	h.expect(string(h.lastRequest().Raw), "You said: slow")
 
-	d.tell("c", order("delegate", fields{"background": true, "tasks": []fields{{"task": "wait"}}})+" THEN "+handOut(fields{"task": handOut(fields{"task": "wait"})}))
+	d.tell("c", order("delegate", fields{"background": true, "tasks": []fields{{"task": "wait"}}})+then(handOut(fields{"task": handOut(fields{"task": "wait"})})))
 	h.eventually("both sub-agents", func() bool { return len(h.asked("wait")) == 2 })
 	d.tell("c", "/stop")
 	for _, r := range h.asked("wait") {
@@ -454,7 +456,7 @@ func TestCrewForks(t *testing.T) {
 	}))
 	h.needSandbox()
 	branch := func(id, text string) fields {
-		return fields{"id": id, "task": writes("answer", text) + " THEN " + writes(id+".txt", "x")}
+		return fields{"id": id, "task": writes("answer", text) + then(writes(id+".txt", "x"))}
 	}
 	h.expect(h.run("ask", order("delegate", fields{"compete": true, "test": "touch junk; grep -q right answer", "tasks": []fields{branch("a", "wrong"), branch("b", "right, at length"), branch("c", "right")}})),
 		"Branch c won", "did not pass", "**b** (general) lost")

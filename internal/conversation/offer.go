@@ -16,6 +16,8 @@ type Offer struct {
 	Tools []tool.Tool
 	// Prompt joins the system prompt if the guard lets the turn have one of Tools. Any change costs the provider's cache.
 	Prompt string
+	// Note joins it in any case.
+	Note string
 	// Find, if set, returns a tool that is too rare to be named, or tool.ErrUnknown.
 	Find func(ctx context.Context, name string) (tool.Tool, error)
 }
@@ -30,14 +32,18 @@ func (run *turn) gather() {
 		offer := ask(run.gate.Turn)
 		if tools := run.gate.Tools(offer.Tools); len(tools) > 0 {
 			run.tools, run.offers = append(run.tools, tools...), append(run.offers, offer)
+		} else if offer.Note != "" {
+			run.offers = append(run.offers, Offer{Note: offer.Note})
 		}
 	}
 }
 
 func (run *turn) offered() (text string) {
 	for _, offer := range run.offers {
-		if offer.Prompt != "" {
-			text += "\n\n" + offer.Prompt
+		for _, part := range []string{offer.Note, offer.Prompt} {
+			if part != "" {
+				text += "\n\n" + part
+			}
 		}
 	}
 	return text

@@ -26,14 +26,18 @@ const maxBackground = 10
 
 // offer gives a turn the crew's tools, and tells it of its team.
 func (c *Crew) offer(turn guard.Turn) conversation.Offer {
-	switch tools := c.tools(); {
-	case len(turn.Above) >= maxDepth, !turn.Person.Role.AtLeast(people.Member) && !people.IsRoom(turn.Audience):
-		return conversation.Offer{}
-	case turn.Audience != people.OwnerID || len(turn.Above) > 0:
-		return conversation.Offer{Tools: tools[:2], Prompt: c.team(turn.Agent)}
-	default:
-		return conversation.Offer{Tools: tools, Prompt: c.team(turn.Agent)}
+	policies, _ := c.Settings()
+	offer := conversation.Offer{Tools: c.tools(), Prompt: team(policies, turn.Agent)}
+	if boss := policies[turn.Agent].ReportsTo; boss != "" {
+		offer.Note = "In a team of agents, you are " + turn.Agent + ". You report to " + boss + "."
 	}
+	switch {
+	case len(turn.Above) >= maxDepth, !turn.Person.Role.AtLeast(people.Member) && !people.IsRoom(turn.Audience):
+		offer.Tools = nil
+	case turn.Audience != people.OwnerID || len(turn.Above) > 0:
+		offer.Tools = offer.Tools[:2] // without agents
+	}
+	return offer
 }
 
 // staff finds who does each brief.

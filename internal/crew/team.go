@@ -41,23 +41,19 @@ func CheckTeam(agents agent.Agents, policies map[string]guard.Policy) (key strin
 }
 
 // team tells an agent of the others that are described and at work.
-func (c *Crew) team(self string) (text string) {
-	policies, _ := c.Settings()
+func team(policies map[string]guard.Policy, self string) (text string) {
+	if len(policies) == 0 {
+		return ""
+	}
 	for _, name := range slices.Sorted(maps.Keys(policies)) {
 		if other := policies[name]; name != self && !other.Paused && other.About != "" {
 			text += "\n- " + name + map[bool]string{true: " (reports to you)"}[other.ReportsTo == self] + ": " + textfile.OneLine(other.About)
 		}
 	}
-	if text != "" {
-		text = "\nWith delegate, you can hand work to the one who fits it:" + text
-	}
-	if boss := policies[self].ReportsTo; boss != "" {
-		text = " You report to " + boss + "." + text
-	}
 	if text == "" {
 		return ""
 	}
-	return "# Team\nYou are " + self + "." + text
+	return "You can delegate work to the team member who fits it:" + text
 }
 
 // Agent is one agent's settings, and what it is doing.

@@ -68,7 +68,8 @@ func quoted(text string) string {
 func (c *Crew) briefing(p *record, s Step) (text string) {
 	switch s.Duty {
 	case Planning:
-		text = sections("Goal", p.Title, "So far", p.history(), "Team", c.team(p.Parent.Agent), "How to answer", planRules)
+		policies, _ := c.Settings()
+		text = sections("Goal", p.Title, "So far", p.history(), "Team", team(policies, p.Parent.Agent), "How to answer", planRules)
 	case Verifying:
 		text = sections("Goal", p.Title, "What was reported", p.history(), "How to answer", verdictRules)
 	case Judging:

@@ -49,7 +49,12 @@ export default function Plans() {
 function List() {
   const [limit, setLimit] = useState(30);
   const [adding, add] = useState(false);
-  const plans = api.useQuery("get", "/api/plans", { params: { query: { limit } } }, { refetchInterval: 50 * limit, placeholderData: keepPreviousData });
+  const plans = api.useQuery(
+    "get",
+    "/api/plans",
+    { params: { query: { limit } } },
+    { refetchInterval: 50 * limit, placeholderData: keepPreviousData },
+  );
   return (
     <>
       <div className="row end">
@@ -70,8 +75,8 @@ function List() {
                     <Status state={state} asking={steps?.some((step) => step.asking)} />
                     <small>
                       {t(kinds[kind])} · {parent.agent} ·{" "}
-                      {t("{done} of {all} steps done", { done: steps?.filter((step) => step.state === "done").length ?? 0, all: steps?.length ?? 0 })} ·{" "}
-                      <Time at={at} />
+                      {t("{done} of {all} steps done", { done: steps?.filter((step) => step.state === "done").length ?? 0, all: steps?.length ?? 0 })}{" "}
+                      · <Time at={at} />
                     </small>
                   </li>
                 ))}
@@ -121,10 +126,16 @@ function spending({ usd, tokens, max_usd, max_tokens }: Plan["budget"]) {
 
 function OnePlan({ id }: { id: string }) {
   const params = { path: { id } };
-  const query = api.useQuery("get", "/api/plans/{id}", { params }, { refetchInterval: ({ state }) => state.data?.state === "working" && brisk.refetchInterval });
+  const query = api.useQuery(
+    "get",
+    "/api/plans/{id}",
+    { params },
+    { refetchInterval: ({ state }) => state.data?.state === "working" && brisk.refetchInterval },
+  );
   const [opened, open] = useState<string>();
   const stop = useAction(
-    async () => (await confirm(t("Stop this and all its sub-agents? It cannot be resumed."), t("Stop"))) && http.POST("/api/plans/{id}/stop", { params }),
+    async () =>
+      (await confirm(t("Stop this and all its sub-agents? It cannot be resumed."), t("Stop"))) && http.POST("/api/plans/{id}/stop", { params }),
   );
   return (
     <>
@@ -154,7 +165,11 @@ function OnePlan({ id }: { id: string }) {
               {plan.kind === "fork" ? (
                 <div className="branches">
                   {steps.map((step) => (
-                    <section key={step.id} className={`card stack ${step.id === plan.winner ? "winner" : ""} ${step.duty ?? ""}`} aria-label={step.id}>
+                    <section
+                      key={step.id}
+                      className={`card stack ${step.id === plan.winner ? "winner" : ""} ${step.duty ?? ""}`}
+                      aria-label={step.id}
+                    >
                       <h3>
                         {step.duty ? t("evaluator") : step.id} {step.id === plan.winner && <Badge tone="good">{t("Winner")}</Badge>}
                       </h3>
@@ -166,7 +181,7 @@ function OnePlan({ id }: { id: string }) {
                 <Graph steps={steps} open={open} />
               )}
               {shown && (
-                <Dialog title={shown.id} wide onClose={() => open(undefined)}>
+                <Dialog title={shown.id ?? ""} wide onClose={() => open(undefined)}>
                   <Work step={shown} />
                 </Dialog>
               )}
@@ -181,14 +196,14 @@ function OnePlan({ id }: { id: string }) {
 const [wide, high, across, down] = [200, 88, 250, 104];
 
 /** Each step stands to the right of all that it waited for. A round follows its planning, and that follows the round before. */
-function Graph({ steps, open }: { steps: Step[]; open(id: string): void }) {
+function Graph({ steps, open }: { steps: Step[]; open(id?: string): void }) {
   function before(step: Step): Step[] {
     const ends = (round: number) => {
       const all = steps.filter((s) => s.round === round);
-      return all.filter((s) => !all.some((next) => next.after?.includes(s.id)) && (s.duty !== "planning" || all.length === 1));
+      return all.filter((s) => !all.some((next) => next.after?.includes(s.id ?? "")) && (s.duty !== "planning" || all.length === 1));
     };
     if (step.duty === "planning") return ends(step.round - 1);
-    const named = steps.filter(({ id }) => step.after?.includes(id));
+    const named = steps.filter(({ id = "" }) => step.after?.includes(id));
     return named.some((s) => s.round === step.round) ? named : [...named, ...steps.filter((s) => s.round === step.round && s.duty === "planning")];
   }
   const depths = new Map<Step, number>();
@@ -215,7 +230,13 @@ function Graph({ steps, open }: { steps: Step[]; open(id: string): void }) {
           )}
         </svg>
         {steps.map((step) => (
-          <button key={step.id} type="button" className="card plan-step" style={{ ...at(step), width: wide, height: high }} onClick={() => open(step.id)}>
+          <button
+            key={step.id}
+            type="button"
+            className="card plan-step"
+            style={{ ...at(step), width: wide, height: high }}
+            onClick={() => open(step.id)}
+          >
             <b className="clip">{step.id}</b>
             <Status state={step.state} asking={step.asking} />
             <small>{taskOf(step)}</small>

@@ -111,14 +111,18 @@ function Scene({ agents, open }: { agents: Agent[]; open(name: string): void }) 
       <div style={{ width: far(0) + across, height: far(1) + down }}>
         <svg className="wires" aria-hidden>
           {agents.map(({ name, reports_to }) => reports_to && line(reports_to, name, false))}
-          {[...new Map(work.map(({ plan, step }) => [`${plan.parent.agent} ${step.worker}`, [plan.parent.agent, step.worker] as const])).values()].map(
-            ([from, to]) => from !== to && line(from, to, true),
-          )}
+          {[
+            ...new Map(work.map(({ plan, step }) => [`${plan.parent.agent} ${step.worker}`, [plan.parent.agent, step.worker] as const])).values(),
+          ].map(([from, to]) => from !== to && line(from, to, true))}
         </svg>
         {agents.map(({ name, about, paused, busy, reports_to }) => {
           const own = work.filter(({ step }) => step.worker === name);
           return (
-            <div key={name} className={`card member ${busy ? "busy" : ""} ${paused ? "paused" : ""}`} style={{ left: at(name)[0], top: at(name)[1], width }}>
+            <div
+              key={name}
+              className={`card member ${busy ? "busy" : ""} ${paused ? "paused" : ""}`}
+              style={{ left: at(name)[0], top: at(name)[1], width }}
+            >
               <button type="button" title={about} aria-describedby="world-help" {...handle(name)}>
                 <Icon aria-hidden />
                 <b className="clip">{name}</b>
