@@ -31,10 +31,10 @@ func TestTotals(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db *store.DB) {
 		l, day := &Ledger{DB: db}, time.Date(2027, 3, 9, 23, 59, 0, 0, time.Local)
 		for range 3 {
-			charge(t, l, Charge{owner, "a", day, llm.Usage{Input: 2e9, Output: 1, CacheRead: 2, CacheWrite: 3, Cost: 0.1}})
+			charge(t, l, Charge{Account: owner, Model: "a", At: day, Usage: llm.Usage{Input: 2e9, Output: 1, CacheRead: 2, CacheWrite: 3, Cost: 0.1}})
 		}
-		charge(t, l, Charge{job, "b", day.Add(time.Minute), llm.Usage{Input: 5, Unpriced: 5}})
-		charge(t, l, Charge{guest, "a", day.AddDate(0, 0, -1), llm.Usage{Cost: 9}})
+		charge(t, l, Charge{Account: job, Model: "b", At: day.Add(time.Minute), Usage: llm.Usage{Input: 5, Unpriced: 5}})
+		charge(t, l, Charge{Account: guest, Model: "a", At: day.AddDate(0, 0, -1), Usage: llm.Usage{Cost: 9}})
 		const first, second = " 3 {6000000000 3 6 9 0.3 0}}", " 1 {5 0 0 0 0 5}}"
 		for by, want := range map[string]string{
 			"model": "[{a" + first + " {b" + second + "]", "agent": "[{main" + first + " {other" + second + "]", "job": "[{" + first + " {digest" + second + "]",
@@ -63,15 +63,15 @@ func TestBudgets(t *testing.T) {
 		expect(api, llm.Usage{Cost: 5}, 0, "turn_usd under [budget.unattended]")
 		expect(api, llm.Usage{Input: 9e6, Unpriced: 9e6}, 2e6, "10,000,000 tokens a turn")
 
-		charge(t, l, Charge{api, "m", now, llm.Usage{Cost: 50}})
-		charge(t, l, Charge{job, "m", now.AddDate(0, 0, -40), llm.Usage{Cost: 500}})
+		charge(t, l, Charge{Account: api, Model: "m", At: now, Usage: llm.Usage{Cost: 50}})
+		charge(t, l, Charge{Account: job, Model: "m", At: now.AddDate(0, 0, -40), Usage: llm.Usage{Cost: 500}})
 		expect(job, none, 0, "")
-		charge(t, l, Charge{job, "m", now, llm.Usage{Cost: 10}})
+		charge(t, l, Charge{Account: job, Model: "m", At: now, Usage: llm.Usage{Cost: 10}})
 		expect(job, none, 0, "Today's budget for unattended work is spent. It resets at midnight")
 		expect(api, none, 0, "")
 
 		config.EachPerson.DayTokens = 100
-		charge(t, l, Charge{guest, "m", now, llm.Usage{Input: 60, Output: 10, Unpriced: 70}})
+		charge(t, l, Charge{Account: guest, Model: "m", At: now, Usage: llm.Usage{Input: 60, Output: 10, Unpriced: 70}})
 		expect(guest, none, 30, "")
 		expect(guest, none, 31, "day_tokens under [budget.each_person]")
 		expect(Account{Agent: "main", Person: "p2"}, none, 100, "")
@@ -83,7 +83,7 @@ func TestBudgets(t *testing.T) {
 		expect(guest, none, 0, "month_usd under [budget.agents.main]")
 		config.Agents, config.MonthUSD = nil, 60.01
 		expect(owner, none, 0, "")
-		l.Committed(Charge{owner, "m", now, llm.Usage{Cost: 1}}) // counted twice
+		l.Committed(Charge{Account: owner, Model: "m", At: now, Usage: llm.Usage{Cost: 1}}) // counted twice
 		expect(owner, none, 0, "")
 
 		gauges, err := l.Gauges(t.Context())
@@ -114,7 +114,7 @@ func TestDescribe(t *testing.T) {
 }
 
 func BenchmarkRecord(b *testing.B) {
-	l, c := &Ledger{DB: storetest.SQLite(b)}, Charge{owner, "m", time.Now(), llm.Usage{Input: 100, Cost: 0.01}}
+	l, c := &Ledger{DB: storetest.SQLite(b)}, Charge{Account: owner, Model: "m", At: time.Now(), Usage: llm.Usage{Input: 100, Cost: 0.01}}
 	if err := l.DB.Write(func(tx *store.Tx) (err error) {
 		for b.Loop() {
 			err = errors.Join(err, l.Record(tx, c))
