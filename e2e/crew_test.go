@@ -18,6 +18,7 @@ import (
 	"chela/internal/crew"
 	"chela/internal/llm"
 	"chela/internal/llm/llmtest"
+	"chela/internal/store/storetest"
 )
 
 // opening is the text of the message that began a request's turn, and task its first line.
@@ -147,7 +148,11 @@ func TestCrewResearchSurvivesKills(t *testing.T) {
 				billed.Add(int64(len(r.Raw) / 4))
 				return script(r)
 			})
-			h.configure("[budget.unattended]\nturn_tokens = 150_000")
+			settings := "[budget.unattended]\nturn_tokens = 150_000\n"
+			if seed == 2 {
+				settings += fmt.Sprintf("[store]\nurl = %q\n", storetest.Postgres(t).URL)
+			}
+			h.configure(settings)
 			h.write(workspace+"source.txt", "facts")
 			var steps []fields
 			var ids []string

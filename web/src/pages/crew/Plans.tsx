@@ -151,7 +151,7 @@ function OnePlan({ id }: { id: string }) {
               <h2>{plan.title}</h2>
               <div className="row">
                 <Status state={plan.state} />
-                <small className="grow">
+                <small className="plan-facts">
                   {t(kinds[plan.kind])} · <Time at={plan.at} /> · {spending(plan.budget)}
                 </small>
                 <Link href={`/chat/${plan.conversation}`}>{t("Open its conversation")}</Link>
