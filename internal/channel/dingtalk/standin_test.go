@@ -134,11 +134,13 @@ func (p *platform) answer(r *http.Request) (int, fields) {
 	}
 	if !ok || key != in.MsgKey || len(in.MsgParam) > 15_000 || key == "sampleAudio" && c.Duration == "" || key == "sampleFile" && c.FileType == "" {
 		return 400, fields{"code": "invalidParameter.msgParam.invalid", "message": "参数不合法"}
-	} else if r.URL.Path == "/v1.0/robot/groupMessages/send" && in.OpenConversationID == room {
+	}
+	switch {
+	case r.URL.Path == "/v1.0/robot/groupMessages/send" && in.OpenConversationID == room:
 		post.At.Chat = "group:" + room
-	} else if r.URL.Path == "/v1.0/robot/oToMessages/batchSend" && len(in.UserIDs) == 1 && strings.HasPrefix(in.UserIDs[0], "staff-") {
+	case r.URL.Path == "/v1.0/robot/oToMessages/batchSend" && len(in.UserIDs) == 1 && strings.HasPrefix(in.UserIDs[0], "staff-"):
 		post.At.Chat = in.UserIDs[0]
-	} else {
+	default:
 		return 400, fields{"code": "staffId.notExisted", "message": "staffId不存在"}
 	}
 	p.pushes.Add(1)
@@ -175,7 +177,7 @@ func (p *platform) socket(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	defer conn.CloseNow()
+	defer conn.CloseNow() //nolint:errcheck // it may be closed
 	for p.Connect(conn); ; {
 		_, data, err := conn.Read(p.T.Context())
 		if err != nil {

@@ -35,7 +35,7 @@ func (b *bot) connect(ctx context.Context, inbox channel.Inbox, push channel.Pus
 	if err != nil {
 		return err
 	}
-	defer socket.CloseNow()
+	defer socket.CloseNow() //nolint:errcheck // it may be closed
 	inbox.Report(nil)
 	go socket.Beat(ctx, 30*time.Second, func(ctx context.Context) error {
 		err := socket.Ping(ctx)

@@ -75,11 +75,12 @@ func (p pieces) join(f frame) []byte {
 	id := f.headers["message_id"]
 	sum, _ := strconv.Atoi(f.headers["sum"])
 	seq, _ := strconv.Atoi(f.headers["seq"])
-	if sum <= 1 {
+	switch {
+	case sum <= 1:
 		return f.payload
-	} else if seq < 0 || seq >= sum || sum > maxPieces {
+	case seq < 0 || seq >= sum || sum > maxPieces:
 		return nil
-	} else if len(p[id]) != sum {
+	case len(p[id]) != sum:
 		p[id] = make([][]byte, sum)
 	}
 	if p[id][seq] = f.payload; slices.ContainsFunc(p[id], func(piece []byte) bool { return piece == nil }) {
@@ -124,7 +125,7 @@ func (b *bot) connect(ctx context.Context, inbox channel.Inbox, push channel.Pus
 	if err != nil {
 		return err
 	}
-	defer socket.CloseNow()
+	defer socket.CloseNow() //nolint:errcheck // it may be closed
 	service, _ := strconv.ParseUint(address.Query().Get("service_id"), 10, 64)
 	// Its two IDs and its method are 0, and must be there.
 	ping := slices.Concat(binary.AppendUvarint([]byte{1 << 3, 0, 2 << 3, 0, 3 << 3}, service), []byte{4 << 3, 0}, field(headerTag, append(field(keyTag, []byte("type")), field(valueTag, []byte("ping"))...)))

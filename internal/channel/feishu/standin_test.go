@@ -129,7 +129,9 @@ func (p *platform) upload(kind string, limit int) http.HandlerFunc {
 		use := r.FormValue(kind + "_type")
 		if len(data) == 0 || len(data) > limit || use == "" || kind == "file" && r.FormValue("file_name") == "" {
 			refuse(w, 400, 234001, "Invalid request param.")
-		} else if kind == "image" && !strings.HasPrefix(http.DetectContentType(data), "image/") {
+			return
+		}
+		if kind == "image" && !strings.HasPrefix(http.DetectContentType(data), "image/") {
 			refuse(w, 400, 234011, "Can't recognize image format.")
 		} else {
 			succeed(w, fields{kind + "_key": p.Put(channel.File{Key: fmt.Sprint(kind, p.events.Add(1)), Name: r.FormValue("file_name"), Type: use, Data: data})})
@@ -247,7 +249,7 @@ func (p *platform) socket(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	defer conn.CloseNow()
+	defer conn.CloseNow() //nolint:errcheck // it may be closed
 	for p.Connect(conn); ; {
 		_, data, err := conn.Read(p.T.Context())
 		if err != nil {

@@ -91,7 +91,7 @@ func (p *platform) socket(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	defer conn.CloseNow()
+	defer conn.CloseNow() //nolint:errcheck // it may be closed
 	defer p.Leave(conn)
 	conn.SetReadLimit(1 << 20)
 	for subscribed := false; ; {
