@@ -150,6 +150,8 @@ func (w *weighing) weigh(ctx context.Context) (err error) {
 		err = w.run()
 	case w.Effect.Kind != tool.Read && w.Effect.Kind != tool.Write:
 		err = refusal{why: "the tool did not declare its effect"}
+	case w.Effect.Page != nil:
+		err = w.page()
 	case w.Effect.Service != nil:
 		err = w.service()
 	case w.Effect.URL != "":

@@ -79,6 +79,7 @@ func Toolsets() map[string][]string {
 		"files":       {"reading", "write_file", "edit_file"},
 		"commands":    {"shell", "process", "own_step"},
 		"web":         {"web_fetch", "web_search"},
+		"browsing":    {"browser"},
 		"planning":    {"schedule", "task", "report"},
 		"remembering": {"memory", "wiki"},
 		"skills":      {"skill"},

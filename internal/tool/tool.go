@@ -39,6 +39,8 @@ type Effect struct {
 	Wants []string `json:"wants,omitempty"`
 	// Service is set if a Read or a Write is done by a program or an agent that the owner connected.
 	Service *Service `json:"service,omitempty"`
+	// Page is set if a Read or a Write is a step in the browser.
+	Page *Page `json:"page,omitempty"`
 	// Lasting says that a Write leaves work which later runs by itself, or which others will act on.
 	Lasting bool `json:"lasting,omitempty"`
 	// Delegates says that a Read hands work to other turns, whose calls are guarded one by one. Its start is durable.
@@ -59,6 +61,24 @@ type Service struct {
 	Destroys bool `json:"destroys,omitempty"`
 	// Speaks says that the action speaks to others in the owner's name, so that each call is approved, in every mode.
 	Speaks bool `json:"speaks,omitempty"`
+}
+
+// Page is what a step in the browser does.
+type Page struct {
+	// Host serves the page or frame, in the form that package egress defines.
+	Host string `json:"host,omitempty"`
+	// Acts says that the step may change something there, and Sends that it hands over a file or the model's own words.
+	Acts  bool `json:"acts,omitempty"`
+	Sends bool `json:"sends,omitempty"`
+	// Script says that what it hands over may reach any host.
+	Script bool `json:"script,omitempty"`
+	// Logins are the sites whose saved logins it uses.
+	Logins []string `json:"logins,omitempty"`
+	// Saves says that it writes the effect's Paths, which it otherwise reads.
+	Saves bool `json:"saves,omitempty"`
+	// Own says that it works in the owner's own browser, and Shows that it only opens a page there.
+	Own   bool `json:"own,omitempty"`
+	Shows bool `json:"shows,omitempty"`
 }
 
 // Joint stands between a service's name and its action's in the name of a tool.
