@@ -356,6 +356,8 @@ func TestCrewAsksWhereItsParentWould(t *testing.T) {
 	if got := h.read(workspace+"a") + h.read(workspace+"b"); len(got) != 1 {
 		t.Fatalf("one of two writes was approved, and there is %q", got)
 	}
+	d.hears(d.tell("other", handOut(fields{"task": writes("c", "C")})), `"asker"`)
+	h.expect(d.hears(d.tell("other", "never mind"), "You said: never mind"), "did not approve")
 }
 
 func TestCrewStopAndBackground(t *testing.T) {

@@ -229,6 +229,7 @@ func (r *Runner) Submit(ctx context.Context, id string, in Input) (seq int64, er
 	t := r.acquire(id)
 	defer t.release()
 	var after func() (int64, error)
+	var asking *Approval // a sub-agent's, to which writing something else is an answer too
 	err = t.update(ctx, func(c *change) error {
 		if (in.Dir != "" && in.Errand.Part == nil || in.Mode != "" && in.Errand.Job == "") && c.row.Owner != people.OwnerID {
 			return Refuse("only the owner's own conversations can be given a folder or a mode")
@@ -238,16 +239,16 @@ func (r *Runner) Submit(ctx context.Context, id string, in Input) (seq int64, er
 		c.key, c.with = in.Key, in.With
 		seq = run(c)
 		if after = c.after; c.events[len(c.events)-1].Message != nil {
-			if asking := c.relayed; asking != nil && c.turn != nil && slices.Contains(c.joining(c.turn.first), seq) && c.delegating("") {
-				after = func() (int64, error) { // writing something else is an answer too
-					_, _ = r.Answer(ctx, in.From, asking.Code, false, Once) // it may have had one meanwhile
-					return seq, nil
-				}
+			if asking = nil; c.delegating("") && slices.Contains(c.joining(c.turn.first), seq) {
+				asking = c.relayed
 			}
 			return cmp.Or(unfit, r.atWork(c.row.Agent))
 		}
 		return nil
 	})
+	if err == nil && asking != nil {
+		_, _ = r.Answer(ctx, in.From, asking.Code, false, Once) // it may have had one meanwhile
+	}
 	if err == nil && after != nil {
 		return after()
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -87,7 +88,7 @@ func (c *Crew) saveWithin(ctx context.Context, by conversation.Caller, name stri
 			for _, table := range [][]string{{"agents"}, {"budget", "agents"}} {
 				theirs, _ := config.At(d.Tree(), append(table, from)...).(map[string]any)
 				for key, value := range theirs {
-					if path := append(table, name, key); config.At(d.Tree(), path...) == nil && key != "reports_to" && key != "about" {
+					if path := slices.Concat(table, []string{name, key}); config.At(d.Tree(), path...) == nil && key != "reports_to" && key != "about" {
 						err = cmp.Or(err, d.Set(path, value))
 					}
 				}

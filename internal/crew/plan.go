@@ -166,12 +166,12 @@ func (p *Plan) count(match func(Step) bool) (n int) {
 
 // cycle returns a path that leads back to its start, as "a → b → a", or nothing.
 func cycle(nodes []string, next func(string) []string) string {
-	clear := map[string]bool{}
+	sound := map[string]bool{}
 	var walk func(path []string, node string) string
 	walk = func(path []string, node string) string {
 		if i := slices.Index(path, node); i >= 0 {
 			return strings.Join(append(path[i:], node), " → ")
-		} else if clear[node] {
+		} else if sound[node] {
 			return ""
 		}
 		for _, other := range next(node) {
@@ -179,7 +179,7 @@ func cycle(nodes []string, next func(string) []string) string {
 				return found
 			}
 		}
-		clear[node] = true
+		sound[node] = true
 		return ""
 	}
 	for _, node := range nodes {

@@ -90,7 +90,7 @@ func fittest(policies map[string]guard.Policy, parent, task string) string {
 }
 
 // start stores a plan for a caller, unless one with its ID is there, and sets it going. One that has a superior spends from that one's purse.
-func (c *Crew) start(ctx context.Context, p *record, by conversation.Caller, briefs []Brief, purse cost.Purse) error {
+func (c *Crew) start(p *record, by conversation.Caller, briefs []Brief, purse cost.Purse) error {
 	if !by.From.Role.AtLeast(people.Member) {
 		return conversation.Refuse("Guests cannot hand work to sub-agents.")
 	}
@@ -161,7 +161,7 @@ func (c *Crew) handDown(ctx context.Context, env tool.Env, plan Plan, briefs []B
 		purse := c.Runner.Ledger.Allowance(by.Agent, by.From.ID)
 		purse.Lower(by.Errand.MaxUSD, by.Errand.MaxTokens)
 		purse.USD, purse.Tokens = by.Used.Cost, by.Used.Input+by.Used.Output
-		err = c.start(ctx, p, by.Caller, briefs, purse)
+		err = c.start(p, by.Caller, briefs, purse)
 	}
 	if err == nil && p.Call == "" {
 		return tool.Result{Text: fmt.Sprintf("The %s %s runs in the background. Its report will be posted in this conversation, so do not wait for it.", p.Kind, p.ID)}, nil
@@ -282,5 +282,5 @@ func (c *Crew) pursue(ctx context.Context, by conversation.Caller, text string, 
 	purse.Lower(usd, tokens)
 	p := &record{Plan: Plan{ID: id, Kind: Goal, Title: text, Budget: purse}, Part: conversation.Part{Purse: id, Account: "goals", Turn: max(row.Head, 1)}}
 	p.Part.Links = guard.Exposure{Texts: []string{text}}.Links(text)
-	return p, c.start(ctx, p, by, nil, purse)
+	return p, c.start(p, by, nil, purse)
 }
