@@ -21,6 +21,7 @@ func (a *App) openSkills() {
 	shell := a.runner.Tools[slices.IndexFunc(a.runner.Tools, func(t tool.Tool) bool { return t.Name == "shell" })]
 	library := skill.New(skill.Options{Runner: a.runner, Shell: shell, Terms: memory.Terms, Version: Version(),
 		Settings: func() skill.Config { return skill.Config(a.live.current().Skills) }})
+	a.skills = library
 	a.runner.Extend(library.Offer)
 	a.runner.AddShortcuts(library.Shortcuts)
 	a.runner.Handle("skills", library.Command)

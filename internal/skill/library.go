@@ -47,6 +47,8 @@ type Options struct {
 	Terms func(string) []string
 	// Version is the program's. What another one noted of the manuals is not used.
 	Version string
+	// Unread lets a skill's commands run before its manual is read. Only an evaluation sets it, to measure that rule.
+	Unread bool
 }
 
 // Library is the skills of one home. It does no work before its first use.
@@ -252,7 +254,10 @@ func (v view) prompt() string {
 
 // describe says as much of each root's skills as fits: descriptions, shorter ones, names, or how many there are.
 func (v view) describe(shelves [rootCount]*shelf) string {
-	const lead = `Skills are manuals. If one fits the task, first use_tool skill {"action":"read","name":…}; it can also search. Skills: `
+	lead := `Skills are manuals. If one fits the task, first use_tool skill {"action":"read","name":…}; it can also search. Skills: `
+	if v.Unread {
+		lead = `If a skill fits the task, use_tool skill {"action":"run","name":…,"command":…}; it can also search. Skills: `
+	}
 	var text string
 	taken, seen, more, crowded := naming{}, map[string]bool{}, 0, false
 	room := promptBudget - 400 // for the first line and the last

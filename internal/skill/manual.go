@@ -36,6 +36,9 @@ func (l *Library) shown(ctx context.Context, env tool.Env, s Skill) (bool, error
 }
 
 func (l *Library) shownBefore(ctx context.Context, env tool.Env, s Skill, event int64) (bool, error) {
+	if l.Unread {
+		return true, nil
+	}
 	records, err := journal.Find(ctx, l.Runner.DB, env.Conversation, s.mark(), env.Since, event)
 	return slices.ContainsFunc(records, func(r journal.Record) bool {
 		e, _ := conversation.FromRecord(r) // one that cannot be read shows nothing

@@ -123,7 +123,7 @@ func (v view) find(query string) tool.Result {
 		}
 	}
 	if len(found) == 0 {
-		text = "No skill matches. Try other words, English ones too, or do without."
+		text = NoMatch + " Try other words, English ones too, or do without."
 	}
 	return tool.Result{Text: text}
 }

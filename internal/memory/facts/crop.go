@@ -30,17 +30,27 @@ type crop struct {
 	used map[string]float64
 	// stored holds the facts that the agent stored, each with the entries of its turn.
 	stored map[string][]string
+	yield  Yield
+	won    bool // this process moved the cursor
+}
+
+// Yield is what another reader makes of a harvest. Either part may be nil.
+type Yield struct {
+	// Store joins the transaction that moves the cursor, so it takes effect once.
+	Store func(*store.Tx) error
+	// Then runs after that, and may change facts.
+	Then func(context.Context) error
 }
 
 func (k *Keeper) gather(ctx context.Context, id string) (c *crop, err error) {
 	c = &crop{used: map[string]float64{}, stored: map[string][]string{}}
-	if c.Conversation, err = journal.Get(ctx, k.db, id); err != nil || c.Title == "" {
+	if c.Conversation, err = journal.Get(ctx, k.db, id); err != nil {
 		return c, err
 	}
 	if c.from, err = store.One(ctx, k.db, store.Value[int64], `SELECT COALESCE(MAX(seq), 0) FROM memory_cursors WHERE conversation = $1`, id); err != nil {
 		return c, err
 	}
-	var turn []conversation.Event
+	var passed, turn []conversation.Event
 	for after := c.from; after < c.Head && !c.more; {
 		events, err := k.Runner.Events(ctx, id, after, 500)
 		if err != nil || len(events) == 0 {
@@ -48,17 +58,25 @@ func (k *Keeper) gather(ctx context.Context, id string) (c *crop, err error) {
 		}
 		for _, e := range events {
 			if after, turn = e.Seq, append(turn, e); e.End != nil {
-				c.take(turn)
-				c.to, turn = e.Seq, nil
+				if c.Title != "" {
+					c.take(turn)
+				}
+				c.to, passed, turn = e.Seq, append(passed, turn...), nil
 			}
 		}
-		c.more = after < c.Head && len(c.entries) > 200
+		c.more = after < c.Head && (len(c.entries) > 200 || len(passed) > 2000)
 	}
 	if !c.Busy && !c.more && !slices.ContainsFunc(turn, func(e conversation.Event) bool { return e.Message != nil }) {
 		c.to = max(c.to, c.Head)
+		passed = append(passed, slices.DeleteFunc(turn, func(e conversation.Event) bool { return e.Seq > c.to })...)
+	}
+	if k.NoTurns {
+		c.entries, c.unread = nil, nil
 	}
 	settings, err := k.Runner.Settings(ctx, id)
-	c.model = settings.Model
+	if c.model = settings.Model; err == nil && k.Reap != nil && len(passed) > 0 {
+		c.yield, err = k.Reap(ctx, c.Conversation, c.model, passed)
+	}
 	return c, err
 }
 
@@ -160,7 +178,10 @@ func (c *crop) add(e conversation.Event, entry memory.Entry, text string) {
 
 func (c *crop) store(tx *store.Tx, s *memory.Store) error {
 	n, err := tx.Exec(`INSERT INTO memory_cursors (conversation, seq) VALUES ($1, $3) ON CONFLICT (conversation) DO UPDATE SET seq = $3 WHERE memory_cursors.seq = $2`, c.ID, c.from, c.to)
-	if err != nil || n == 0 { // another process came first
+	if c.won = n > 0; err == nil && c.won && c.yield.Store != nil {
+		err = c.yield.Store(tx)
+	}
+	if err != nil || !c.won {
 		return err
 	}
 	for _, e := range c.unread {
@@ -188,7 +209,7 @@ func (k *Keeper) learn(ctx context.Context, c *crop) error {
 			pages = append(pages, e)
 		case e.Kind != memory.Fact && e.Kind != memory.Note:
 		case extraOf(e).Lesson && c.used[e.ID] != 0 && e.Owner == c.Owner:
-			facts = append(facts, weigh(e, "conversation:"+c.ID, c.used[e.ID]))
+			facts = append(facts, weigh(e, "conversation:"+c.ID, c.used[e.ID], k.now()))
 			defer k.standing.Clear()
 		case len(c.stored[e.ID]) > 0 && !extraOf(e).Lesson:
 			facts = append(facts, with(e, func(x *extra) { x.From = append(x.From, c.stored[e.ID]...) }))

@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	"chela/internal/conversation"
+	"chela/internal/journal"
 	"chela/internal/memory"
 	"chela/internal/people"
 	"chela/internal/store"
@@ -35,7 +36,11 @@ type extra struct {
 	// Lesson marks what an agent concluded by itself. Signals are the evidence on it, one from each source.
 	Lesson  bool               `json:"lesson,omitempty"`
 	Signals map[string]float64 `json:"signals,omitempty"`
-	// Added is when its first version was stored.
+	// Weighed is when a signal last came, and Faded the confidence that time had taken by then.
+	Weighed time.Time `json:"weighed,omitzero"`
+	Faded   float64   `json:"faded,omitempty"`
+	Teaching
+	// Added is when its first version was stored, or when it last earned a place in the prompt.
 	Added time.Time `json:"added,omitzero"`
 	// From are the entries that it was drawn from.
 	From []string `json:"from,omitempty"`
@@ -74,6 +79,10 @@ type Options struct {
 	// Pages returns the wiki's part of the prompt.
 	Pages    func(ctx context.Context, scope memory.Scope) (string, error)
 	Settings func() Config
+	// Reap, if set, reads all events that a harvest passes, with the model that their conversation chose.
+	Reap func(ctx context.Context, c journal.Conversation, model string, events []conversation.Event) (Yield, error)
+	// NoTurns keeps what is said out of memory.
+	NoTurns bool
 }
 
 // Keeper looks after the facts of all agents and audiences.

@@ -101,12 +101,12 @@ func family(all []memory.Entry, e memory.Entry) (parts []memory.Entry, merges []
 	return parts, merges, freed
 }
 
-// echoes lists what would bring a forgotten text back: turns, offers and archived facts that hold most of its terms.
+// echoes lists what would bring a forgotten text back: turns, offers, lessons and archived facts that hold most of its terms.
 func (k *Keeper) echoes(ctx context.Context, scope memory.Scope, text string) (ids []string, err error) {
 	hits, err := k.Store.Search(ctx, scope, memory.Query{Text: text, Limit: 500, Past: true, Kinds: []memory.Kind{memory.Turn, memory.Options, memory.Fact}})
 	for _, hit := range hits {
 		share := covered(text, hit.Text)
-		if hit.Owner == scope.Audience && (hit.Kind != memory.Fact && share >= 0.6 || hit.Archived && share >= 0.8 || wording(hit.Text) == wording(text)) {
+		if hit.Owner == scope.Audience && ((hit.Kind != memory.Fact || extraOf(hit.Entry).Sort != "") && share >= 0.6 || hit.Archived && share >= 0.8 || wording(hit.Text) == wording(text)) {
 			ids = append(ids, hit.ID)
 		}
 	}

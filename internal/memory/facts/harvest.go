@@ -40,7 +40,7 @@ func (*Keeper) Record(*store.Tx, string, conversation.Event) error { return nil 
 
 // Observe implements conversation.Reader.
 func (k *Keeper) Observe(id string, e conversation.Event) {
-	if e.End != nil && e.End.Job == "" && !e.End.Passing {
+	if e.End != nil && !e.End.Passing || e.Notice != nil && e.Notice.Reaction != "" {
 		k.queue(id)
 	}
 }
@@ -124,13 +124,17 @@ func (k *Keeper) takeIn(ctx context.Context, limit int) error {
 	if len(crops) == 0 {
 		return err
 	}
-	err = errors.Join(err, k.db.Write(func(tx *store.Tx) (err error) {
+	stored := k.db.Write(func(tx *store.Tx) (err error) {
 		for i := 0; i < len(crops) && err == nil; i++ {
 			err = crops[i].store(tx, k.Store)
 		}
 		return err
-	}))
+	})
+	err = errors.Join(err, stored)
 	for _, c := range crops {
+		if stored == nil && c.won && c.yield.Then != nil {
+			err = errors.Join(err, c.yield.Then(ctx))
+		}
 		if err = errors.Join(err, k.learn(ctx, c)); c.more {
 			k.queue(c.ID)
 		}

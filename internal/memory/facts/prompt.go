@@ -42,7 +42,7 @@ func core(all []memory.Entry, owner string) (chosen []memory.Entry) {
 		}
 		if size := llm.Tokens(e.Text) + 2; e.Pinned || x.Written {
 			chosen = append(chosen, e)
-		} else if size <= room && e.Bucket != "other" && (!x.Lesson || e.Agent == "") {
+		} else if size <= room && e.Bucket != "other" && stands(e) {
 			chosen, room = append(chosen, e), room-size
 		}
 	}
@@ -59,7 +59,8 @@ type standing struct {
 	lines []line
 	pages string
 	// added says when Chela put each line there. A person's own have no time.
-	added map[string]time.Time
+	added   map[string]time.Time
+	lessons []memory.Entry
 }
 
 func (k *Keeper) stamp(scope memory.Scope) (stamp string) {
@@ -123,8 +124,12 @@ func (k *Keeper) sync(ctx context.Context, scope memory.Scope) (s *standing, err
 		s.lines = slices.Concat(s.lines, []line{{plain: "\n# " + title}}, parts[i])
 	}
 	for _, e := range all {
-		if x := extraOf(e); !x.Written && !e.Pinned {
+		x := extraOf(e)
+		if !x.Written && !e.Pinned {
 			s.added[e.ID] = x.Added
+		}
+		if x.Lesson && e.Owner == scope.Audience {
+			s.lessons = append(s.lessons, e)
 		}
 	}
 	if err == nil && k.Pages != nil {

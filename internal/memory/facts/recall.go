@@ -51,7 +51,7 @@ func (k *Keeper) Recall(ctx context.Context, key journal.Key, cue conversation.C
 	for _, h := range hits {
 		inView := h.Thread == key.ID() && extraOf(h.Entry).Seq >= cue.ViewFrom || slices.Contains(cue.Recalled, h.ID) || strings.Contains(prompt, textfile.OneLine(h.Text))
 		// The agent's own words after it read something untrusted would pass that exposure on to every later conversation.
-		tainted := h.Untrusted != "" && h.Kind == memory.Turn
+		tainted := h.Untrusted != "" && h.Kind == memory.Turn || h.Kind == memory.Fact && waits(h.Entry)
 		repeats := wording(h.Text) == wording(cue.Text) || slices.ContainsFunc(chosen, func(e memory.Entry) bool { return covered(h.Text, e.Text) > 0.9 })
 		if size := llm.Tokens(recalled(h.Entry)); !inView && !tainted && !repeats && size <= room && len(chosen) < maxHits {
 			chosen, room = append(chosen, h.Entry), room-size

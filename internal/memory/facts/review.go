@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"strings"
+	"time"
 
 	"chela/internal/conversation"
 	"chela/internal/memory"
@@ -19,12 +20,13 @@ const (
 
 // weigh adds one source's evidence to a lesson, in place of any that it gave before. Three sources in favour, at a
 // confidence of 0.7, open it to all agents. Its owner stays, so no other person comes to see it.
-func weigh(e memory.Entry, source string, weight float64) memory.Entry {
-	x := extraOf(e)
+func weigh(e memory.Entry, source string, weight float64, now time.Time) memory.Entry {
+	x, stood := extraOf(e), stands(e)
+	x.Faded, x.Weighed = x.Faded+e.Confidence-strength(e, now), now
 	if x.Signals == nil {
 		x.Signals = map[string]float64{}
 	}
-	x.Signals[source], e.Confidence = weight, 0.5
+	x.Signals[source], e.Confidence = weight, 0.5-x.Faded
 	inFavour := 0
 	for _, w := range x.Signals {
 		if e.Confidence += w; w > 0 {
@@ -32,10 +34,13 @@ func weigh(e memory.Entry, source string, weight float64) memory.Entry {
 		}
 	}
 	e.Confidence = min(max(math.Round(e.Confidence*100)/100, 0.01), 1)
-	if e.Archived = e.Confidence < 0.2 && !e.Pinned; e.Confidence >= 0.7 && inFavour >= 3 && e.Untrusted == "" {
+	if e.Archived = e.Confidence < Faint && !e.Pinned; e.Confidence >= 0.7 && inFavour >= 3 && e.Untrusted == "" {
 		e.Agent = ""
-	} else if e.Confidence < 0.7 {
+	} else if e.Confidence < 0.7 && x.Sort != Repair {
 		e.Agent = e.Author
+	}
+	if e = with(e, func(into *extra) { *into = x }); stands(e) && !stood {
+		x.Added = now // so it waits for a prompt's next snapshot
 	}
 	return with(e, func(into *extra) { *into = x })
 }
@@ -58,10 +63,10 @@ func (k *Keeper) Mark(ctx context.Context, by conversation.Caller, verb, id stri
 			return conversation.Refuse("guests cannot review memories")
 		case verb == "approve":
 			if e.Untrusted = ""; lesson {
-				e = weigh(e, "person:"+by.From.ID, confirmed)
+				e = weigh(e, "person:"+by.From.ID, confirmed, k.now())
 			}
-		case verb == "reject" && lesson && e.Untrusted == "":
-			e = weigh(e, "person:"+by.From.ID, rejected)
+		case verb == "reject" && lesson && e.Untrusted == "" && extraOf(e).Sort == "":
+			e = weigh(e, "person:"+by.From.ID, rejected, k.now())
 		case verb == "reject":
 			e.Archived = true
 		default:

@@ -105,7 +105,7 @@ func (k *Keeper) Upkeep(ctx context.Context, scope memory.Scope, merge bool) (r 
 			switch idle := now.Sub(latest(e.Time, e.Used)); {
 			case !kept && seen[key] && x.Job == "":
 				e.Archived, r.Duplicates = true, r.Duplicates+1
-			case !kept && !x.Due.IsZero() && now.Sub(x.Due) > 7*day,
+			case !kept && !x.Due.IsZero() && now.Sub(x.Due) > 7*day, !kept && x.Lesson && strength(e, now) < Faint,
 				!kept && x.Due.IsZero() && slices.Index(buckets, e.Bucket) > 3 && idle > time.Duration(float64(fadeTime)*cmp.Or(e.Confidence, 1)):
 				e.Archived, r.Archived = true, r.Archived+1
 			case e.Bucket == "projects" && e.Untrusted == "" && idle > quietTime && r.Nudged == 0 && k.nudge(ctx, scope, e):

@@ -1,0 +1,324 @@
+package learn
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"chela/internal/conversation"
+	"chela/internal/journal"
+	"chela/internal/llm"
+	"chela/internal/memory"
+	"chela/internal/memory/facts"
+	"chela/internal/people"
+	"chela/internal/scan"
+	"chela/internal/skill"
+	"chela/internal/store"
+	"chela/internal/tool"
+)
+
+// good is the outcome from which a turn counts as a success.
+const good = 0.6
+
+// Turn is the evidence on one turn. Its JSON is a stored format.
+type Turn struct {
+	Conversation string    `json:"-"`
+	Owner        string    `json:"-"`
+	Seq          int64     `json:"-"`
+	At           time.Time `json:"-"`
+	First        int64     `json:"first"`
+	// Type is a sub-agent's, and Model the one that the conversation chose.
+	Type  string               `json:"type,omitempty"`
+	Model string               `json:"model,omitempty"`
+	Ended conversation.Outcome `json:"ended"`
+	// Feedback is what a person made of it, and Opinion what a model did.
+	Feedback string   `json:"feedback,omitempty"`
+	Opinion  *float64 `json:"opinion,omitempty"`
+
+	Steps  int                  `json:"steps"`
+	Length int                  `json:"length"`
+	Tools  map[string]ToolCount `json:"tools,omitempty"`
+	Skills []string             `json:"skills,omitempty"`
+	// Of the failed calls, Mended were made good later, and Reworked of those by another call than the one that failed.
+	Mended   int `json:"mended,omitempty"`
+	Reworked int `json:"reworked,omitempty"`
+	Refusals int `json:"refusals,omitempty"`
+	Breaches int `json:"breaches,omitempty"`
+	// Checked says that a read or a command followed its last change and worked, and Broken that its last action failed.
+	Checked bool `json:"checked,omitempty"`
+	Broken  bool `json:"broken,omitempty"`
+	// Procedure is the same for turns that took the same actions. Gap says that a search for a skill found none.
+	Procedure string `json:"procedure,omitempty"`
+	Gap       bool   `json:"gap,omitempty"`
+
+	// Exposed is as in the turn's end. Planted says that the conversation has read what seems written to steer the agent.
+	Exposed string `json:"exposed,omitempty"`
+	Planted bool   `json:"planted,omitempty"`
+	Guest   bool   `json:"guest,omitempty"`
+	// Forgets marks a turn that erased a memory, and Closed one after which the conversation started afresh.
+	Forgets bool `json:"forgets,omitempty"`
+	Closed  bool `json:"closed,omitempty"`
+}
+
+// ToolCount counts calls.
+type ToolCount struct {
+	Worked int `json:"worked"`
+	Failed int `json:"failed"`
+}
+
+func (c ToolCount) plus(d ToolCount) ToolCount { return ToolCount{c.Worked + d.Worked, c.Failed + d.Failed} }
+
+func (t Turn) calls() (sum ToolCount) {
+	for _, c := range t.Tools {
+		sum = sum.plus(c)
+	}
+	return sum
+}
+
+func (t Turn) name() string { return fmt.Sprint(t.Conversation, ":", t.Seq) }
+
+// teaches says whether a lesson may come of the turn, and clean whether without a review.
+func (t Turn) teaches() bool { return !t.Guest && !t.Planted && !t.Forgets }
+func (t Turn) clean() bool   { return t.teaches() && t.Exposed == "" }
+
+type signal struct {
+	name   string
+	holds  bool
+	weight float64
+}
+
+func (t Turn) signals() []signal {
+	return filter([]signal{
+		{"answered", t.Ended == conversation.Answered, 0.2},
+		{"failed", t.Ended == conversation.Failed, -0.4},
+		{"stopped", t.Ended == conversation.Stopped, -0.2},
+		{"tools worked", t.calls().Worked > 0 && !t.Broken, 0.05},
+		{"checked", t.Checked, 0.1},
+		{"last action failed", t.Broken, -0.3},
+		{"refused", t.Refusals > 0, -0.1},
+		{"broke the contract", t.Breaches > 0, -0.3},
+		{thanked, t.Feedback == thanked, 0.25},
+		{t.Feedback, t.Feedback != "" && t.Feedback != thanked, -0.5},
+	}, func(s signal) bool { return s.holds })
+}
+
+// Signals names what the outcome rests on.
+func (t Turn) Signals() []string { return each(t.signals(), func(s signal) string { return s.name }) }
+
+// Outcome is from 0 to 1. A model's opinion is a fifth of it, if one was given.
+func (t Turn) Outcome() float64 {
+	outcome := 0.5
+	for _, s := range t.signals() {
+		outcome += s.weight
+	}
+	if outcome = min(max(outcome, 0), 1); t.Opinion != nil {
+		outcome = 0.8*outcome + 0.2*min(max(*t.Opinion, 0), 1)
+	}
+	return math.Round(outcome*1000) / 1000
+}
+
+func (t Turn) experience() int {
+	if t.Outcome() < good || t.Guest {
+		return 0
+	}
+	return int(10*t.Outcome()) + min(t.calls().Worked, 10) + 5*min(t.Mended, 2)
+}
+
+// weigh reads the evidence off an episode.
+func weigh(ep episode) Turn {
+	end := ep.end.End
+	t := Turn{Seq: ep.end.Seq, First: ep.end.Seq, At: ep.end.Time, Ended: end.Outcome, Exposed: end.Exposed, Steps: len(ep.replies), Length: llm.Tokens(end.Text), Tools: map[string]ToolCount{}}
+	if len(end.Messages) > 0 {
+		t.First = end.Messages[0]
+	}
+	for _, m := range ep.said {
+		t.Guest = t.Guest || !m.From.Role.AtLeast(people.Member)
+		if _, rest, found := strings.Cut(m.Context, "The skill "); found && strings.Contains(rest, " (manual-") {
+			t.Skills = append(t.Skills, strings.ToLower(strings.Fields(rest)[0]))
+		}
+	}
+	var procedure []string
+	changed := false
+	for i, s := range ep.steps {
+		name, count := s.tool, ToolCount{Failed: 1}
+		if s.call.Name == "" && strings.HasPrefix(s.result.Text, "There is no tool") { // a model can make up any number of names
+			name = "unknown"
+		} else if s.worked() {
+			count = ToolCount{Worked: 1}
+		} else if fix := mending(ep.steps, i); fix != nil {
+			if t.Mended++; fix.args != s.args {
+				t.Reworked++
+			}
+		}
+		t.Tools[name] = t.Tools[name].plus(count)
+		t.Planted = t.Planted || len(scan.Text(s.result.Text)) > 0
+		switch s.karma() {
+		case breach:
+			t.Breaches++
+		case refusal:
+			t.Refusals++
+		}
+		if t.Checked = changed && s.worked() && s.call.Effect.Kind != tool.Write; s.acts() && !s.refused() {
+			if changed, t.Broken = true, !s.worked(); s.worked() {
+				procedure = append(procedure, s.subject())
+			}
+		}
+		switch action := strings.ToLower(argument(s.args, "action")); {
+		case s.tool == "skill" && action == "read" && s.worked():
+			t.Skills = append(t.Skills, strings.ToLower(argument(s.args, "name")))
+		case s.tool == "skill" && s.result.Text != "" && strings.HasPrefix(s.result.Text, skill.NoMatch):
+			t.Gap = true
+		case s.tool == "memory" && action == "forget":
+			t.Forgets = true
+		}
+	}
+	if procedure = slices.Compact(procedure); len(distinct(procedure)) >= 3 {
+		t.Procedure = digest(procedure...)
+	}
+	if strings.HasSuffix(end.Text, "as it breaks my contract.") {
+		t.Breaches++
+	}
+	t.Skills = distinct(t.Skills)
+	return t
+}
+
+const turnColumns = `SELECT conversation, seq, owner, at, data FROM learn_turns `
+
+func scanTurn(row store.Row) (t Turn, err error) {
+	var at int64
+	var data []byte
+	if err = row.Scan(&t.Conversation, &t.Seq, &t.Owner, &at, &data); err != nil {
+		return t, err
+	}
+	t.At = time.UnixMilli(at)
+	return t, json.Unmarshal(data, &t)
+}
+
+// turns returns an agent's latest turns, the latest first: for one audience or, with none, for all.
+func (l *Learner) turns(ctx context.Context, scope memory.Scope, limit int) ([]Turn, error) {
+	return store.All(ctx, l.db, scanTurn, turnColumns+`WHERE agent = $1 AND $2 IN (owner, '') ORDER BY at DESC, seq DESC LIMIT $3`, scope.Agent, scope.Audience, limit)
+}
+
+func (t Turn) save(tx *store.Tx, agent string) error {
+	data, _ := json.Marshal(t) // it is plain data
+	_, err := tx.Exec(`INSERT INTO learn_turns (conversation, seq, agent, owner, at, experience, data) VALUES ($1, $2, $3, $4, $5, $6, $7)
+		ON CONFLICT (conversation, seq) DO UPDATE SET experience = $6, data = $7`, t.Conversation, t.Seq, agent, t.Owner, t.At.UnixMilli(), t.experience(), store.Text(string(data)))
+	return err
+}
+
+// reaping is one conversation's new events on their way to evidence.
+type reaping struct {
+	*Learner
+	journal.Conversation
+	model string
+	// last is the turn that feedback is about, and changed are the turns to store.
+	last    *Turn
+	changed []*Turn
+	lessons []func(context.Context) error
+	to      conversation.Address
+}
+
+// reap is a part of memory's harvest, so it runs after the answer has gone, and shares its cursor, its commit and its rests.
+func (l *Learner) reap(ctx context.Context, c journal.Conversation, model string, events []conversation.Event) (facts.Yield, error) {
+	if l.Settings().Off {
+		return facts.Yield{}, nil
+	}
+	r := &reaping{Learner: l, Conversation: c, model: model}
+	if events[0].Seq > 1 {
+		last, err := store.One(ctx, l.db, scanTurn, turnColumns+`WHERE conversation = $1 ORDER BY seq DESC LIMIT 1`, c.ID)
+		if err == nil && !last.Closed {
+			r.last = &last
+		} else if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return facts.Yield{}, err
+		}
+	}
+	var ep episode
+	waiting := map[int64]*conversation.Message{}
+	for _, e := range events {
+		switch ep.add(e); {
+		case e.Message != nil:
+			waiting[e.Seq] = e.Message
+		case e.Settings != nil && e.Settings.Reset && r.last != nil:
+			r.last.Closed, r.changed, r.last = true, append(r.changed, r.last), nil
+		case e.Action != nil && e.Action.Detail == "/undo":
+			r.hear(undone, e.Time)
+		case e.Notice != nil && e.Notice.Reaction != "":
+			r.hear(reaction(e.Notice.Reaction), e.Time)
+		case e.End != nil:
+			for _, seq := range e.End.Messages {
+				if waiting[seq] == nil { // it came during a turn of an earlier harvest
+					earlier, err := l.Runner.Events(ctx, c.ID, seq-1, 1)
+					if err != nil || len(earlier) == 0 {
+						return facts.Yield{}, err
+					}
+					waiting[seq] = earlier[0].Message
+				}
+				ep.said = append(ep.said, cmp.Or(waiting[seq], &conversation.Message{}))
+			}
+			r.take(ep)
+			ep = episode{}
+		}
+	}
+	if len(r.changed) == 0 {
+		return facts.Yield{}, nil
+	}
+	return facts.Yield{Store: r.store, Then: r.then}, nil
+}
+
+func (r *reaping) scope() memory.Scope { return memory.Scope{Agent: r.Agent, Audience: r.Owner} }
+
+// hear notes what a person made of the last turn, and reports whether there was one.
+func (r *reaping) hear(feedback string, at time.Time) bool {
+	if feedback == "" || r.last == nil || at.Sub(r.last.At) > day {
+		return false
+	}
+	r.last.Feedback, r.changed = feedback, append(r.changed, r.last)
+	return true
+}
+
+func (r *reaping) take(ep episode) {
+	if len(ep.said) == 0 || ep.said[0].Drill || ep.end.End.Passing {
+		return
+	}
+	t, m := weigh(ep), ep.said[0]
+	t.Conversation, t.Owner, t.Model, t.Type, r.to = r.ID, r.Owner, r.model, typeOf(m), ep.end.End.To
+	t.Planted = t.Planted || r.last != nil && r.last.Planted
+	if feedback, words := readFeedback(m); !t.Guest && t.Type == "" && r.hear(feedback, t.At) && words != "" && t.teaches() {
+		wrong := *r.last
+		r.lessons = append(r.lessons, func(ctx context.Context) error { return r.correct(ctx, r.scope(), wrong, words, t.Exposed) })
+	}
+	if t.Ended == conversation.Failed && t.Steps == 0 { // a model's outage is no evidence
+		return
+	}
+	if t.calls().Failed > 0 && t.teaches() {
+		r.lessons = append(r.lessons, func(ctx context.Context) error { return r.repair(ctx, r.scope(), t, ep.steps) })
+	}
+	r.last, r.changed = &t, append(r.changed, &t)
+}
+
+func (r *reaping) store(tx *store.Tx) error {
+	for _, t := range slices.Compact(slices.Clone(r.changed)) {
+		if err := t.save(tx, r.Agent); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reaping) then(ctx context.Context) (err error) {
+	for _, teach := range r.lessons {
+		err = errors.Join(err, teach(ctx))
+	}
+	r.wantPass(r.scope())
+	news, failed := r.watch(ctx, r.scope())
+	for _, text := range news {
+		err = errors.Join(err, r.Runner.Post(ctx, r.ID, conversation.Notice{Text: text, To: r.to}, func(*store.Tx, int64) error { return nil }))
+	}
+	return errors.Join(err, failed)
+}

@@ -1,0 +1,79 @@
+package learn
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"chela/internal/llm"
+	"chela/internal/memory"
+	"chela/internal/store"
+)
+
+// Trajectory is one turn with its reward, for training.
+type Trajectory struct {
+	ID      string    `json:"id"`
+	At      time.Time `json:"at"`
+	Model   string    `json:"model"`
+	Type    string    `json:"type,omitempty" doc:"A sub-agent's"`
+	Exposed bool      `json:"exposed" doc:"Its conversation had read untrusted content"`
+	Signals []string  `json:"signals"`
+	// Messages begin with all that the model was sent at the turn's first step, which are the first Context of them.
+	System   string         `json:"system"`
+	Tools    []llm.ToolSpec `json:"tools"`
+	Messages []llm.Message  `json:"messages"`
+	Context  int            `json:"context" doc:"How many of the messages came before the turn's first reply"`
+
+	Reward     float64 `json:"reward" doc:"0.7 outcome + 0.2 efficiency + 0.1 length"`
+	Outcome    float64 `json:"outcome"`
+	Efficiency float64 `json:"efficiency"`
+	Length     float64 `json:"length"`
+}
+
+// TrajectoryPage is a part of an export, the oldest first.
+type TrajectoryPage struct {
+	Trajectories []Trajectory `json:"trajectories" nullable:"false"`
+	Next         int          `json:"next,omitempty" doc:"The offset of the next page, if there may be one"`
+}
+
+// rewarded gives nothing for being quick or short to a turn that has no answer.
+func rewarded(t Turn) Trajectory {
+	j := Trajectory{ID: t.name(), At: t.At, Type: t.Type, Exposed: t.Exposed != "" || t.Planted, Signals: t.Signals(), Outcome: t.Outcome()}
+	if t.Ended == "answered" && t.Length > 0 {
+		j.Efficiency, j.Length = 1/(1+float64(t.Steps-1+2*t.calls().Failed)/10), min(400/float64(t.Length), 1)
+	}
+	j.Reward = math.Round(1000*(0.7*j.Outcome+0.2*j.Efficiency+0.1*j.Length)) / 1000
+	return j
+}
+
+func (l *Learner) trajectories(ctx context.Context, scope memory.Scope, offset int) (TrajectoryPage, error) {
+	const size = 20
+	page := TrajectoryPage{Trajectories: []Trajectory{}}
+	turns, err := store.All(ctx, l.db, scanTurn, turnColumns+`WHERE agent = $1 AND owner = $2 ORDER BY at, conversation, seq LIMIT $3 OFFSET $4`, scope.Agent, scope.Audience, size, offset)
+	if len(turns) == size {
+		page.Next = offset + size
+	}
+	for _, t := range turns {
+		ep, _, err := l.episode(ctx, t)
+		if err != nil {
+			return page, err
+		} else if len(ep.replies) == 0 {
+			continue
+		}
+		last := ep.replies[len(ep.replies)-1]
+		seen, err := l.Runner.Replay(ctx, t.Conversation, last.Seq)
+		if err != nil {
+			return page, err
+		}
+		j := rewarded(t)
+		j.Model, j.System, j.Tools, j.Messages = seen.Model, seen.System, seen.Tools, append(seen.Messages, last.Reply.Message)
+		j.Context = len(j.Messages)
+		for replies := 0; j.Context > 0 && replies < len(ep.replies); {
+			if j.Context--; j.Messages[j.Context].Role == llm.Assistant {
+				replies++
+			}
+		}
+		page.Trajectories = append(page.Trajectories, j)
+	}
+	return page, err
+}
