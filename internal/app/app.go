@@ -32,6 +32,7 @@ import (
 	"chela/internal/schedule"
 	"chela/internal/secret"
 	"chela/internal/server"
+	"chela/internal/skill"
 	"chela/internal/store"
 	"chela/internal/tool"
 	"chela/internal/tools/basic"
@@ -62,6 +63,7 @@ type App struct {
 	ledger   *cost.Ledger
 	memory   *memory.Store
 	wiki     *wiki.Wiki
+	skills   *skill.Library
 	live     *live
 
 	embedders embedders

@@ -16,6 +16,7 @@ import (
 	"chela/internal/cost"
 	"chela/internal/crew"
 	"chela/internal/guard"
+	"chela/internal/learn"
 	"chela/internal/llm/route"
 	"chela/internal/memory/wiki"
 	"chela/internal/sandbox"
@@ -37,6 +38,7 @@ type Config struct {
 	Memory   MemoryConfig            `toml:"memory"`
 	Wiki     wiki.Config             `toml:"wiki"`
 	Skills   SkillsConfig            `toml:"skills"`
+	Learning learn.Config            `toml:"learning"`
 	MCP      MCPConfig               `toml:"mcp"`
 	A2A      A2AConfig               `toml:"a2a"`
 	Sandbox  sandbox.Config          `toml:"sandbox"`

@@ -150,7 +150,9 @@ func (x *exam) settle(home string, c condition) error {
 	settings := map[string]any{}
 	written, err := config.Written(own)
 	maps.Copy(settings, written)
-	maps.DeleteFunc(settings, func(table string, _ any) bool { return !slices.Contains([]string{"models", "routing", "sandbox"}, table) })
+	maps.DeleteFunc(settings, func(table string, _ any) bool {
+		return !slices.Contains([]string{"models", "routing", "sandbox"}, table)
+	})
 	if settings["learning"] = map[string]bool{"off": !c.learning}; x.suite.Tools != nil {
 		settings["agents"] = map[string]any{"main": map[string]any{"tools": x.suite.Tools}}
 	}

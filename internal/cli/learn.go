@@ -49,7 +49,9 @@ func learnCommand() *cobra.Command {
 	add("list", "List lessons and proposals, the latest first", l.list)
 	for _, c := range [][2]string{{"show ID", "Show a proposal's diff, evidence and trial, or a lesson"}, {"approve ID[@VERSION]", "Apply a proposal, or let a lesson be used"},
 		{"reject ID", "Turn down a proposal, or drop a lesson"}, {"rollback ID", "Take back a proposal that was applied"}} {
-		add(c[0], c[1], func(ctx context.Context, api *client.Client, args []string) error { return l.decide(ctx, api, strings.Fields(c[0])[0], args[0]) })
+		add(c[0], c[1], func(ctx context.Context, api *client.Client, args []string) error {
+			return l.decide(ctx, api, strings.Fields(c[0])[0], args[0])
+		})
 	}
 	add("now", "Look at the new evidence without waiting for idle time", func(ctx context.Context, api *client.Client, _ []string) error {
 		r, err := client.Do[learn.PassReport](ctx, api, http.MethodPost, "/api/learning/pass"+l.query(), nil)
@@ -83,7 +85,9 @@ func (l *learning) list(ctx context.Context, api *client.Client, _ []string) err
 		return err
 	}
 	return printList(all, l.asJSON, "Nothing has been learned yet. Lessons come from mended failures, your corrections and /reflect.", "ID WHEN KIND STATE WHAT",
-		func(item learn.Learned) []string { return []string{item.ID, minute(item.At), item.Kind, item.State, item.Text} })
+		func(item learn.Learned) []string {
+			return []string{item.ID, minute(item.At), item.Kind, item.State, item.Text}
+		})
 }
 
 func (l *learning) decide(ctx context.Context, api *client.Client, verb, arg string) error {

@@ -73,12 +73,16 @@ func unused(turns []Turn, held []skill.Held, now time.Time) (found []pattern) {
 	}
 	idle := func(h skill.Held) bool {
 		return h.File != "" && h.Scope == "agent" && now.Sub(h.Modified) > unusedTime &&
-			!slices.ContainsFunc(turns, func(t Turn) bool { return now.Sub(t.At) < unusedTime && slices.Contains(t.Skills, strings.ToLower(h.Name)) })
+			!slices.ContainsFunc(turns, func(t Turn) bool {
+				return now.Sub(t.At) < unusedTime && slices.Contains(t.Skills, strings.ToLower(h.Name))
+			})
 	}
 	for _, h := range filter(held, idle) {
 		p := pattern{kind: retire, topic: "unused " + h.Name, why: "No turn has read this skill for 90 days.", skills: []skill.Held{h}}
 		_, alone, _ := h.Read() // drafting reports a failure
-		if i := slices.IndexFunc(held, func(o skill.Held) bool { return o.File != "" && o.Scope == h.Scope && !idle(o) && alike(o.Description, h.Description) >= 0.6 }); i >= 0 && alone {
+		if i := slices.IndexFunc(held, func(o skill.Held) bool {
+			return o.File != "" && o.Scope == h.Scope && !idle(o) && alike(o.Description, h.Description) >= 0.6
+		}); i >= 0 && alone {
 			p.kind, p.why, p.skills = merge, "No turn has read "+h.Name+" for 90 days, and it is much like this skill.", []skill.Held{held[i], h}
 		}
 		found = append(found, p)

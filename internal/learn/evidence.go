@@ -72,7 +72,9 @@ type ToolCount struct {
 	Failed int `json:"failed"`
 }
 
-func (c ToolCount) plus(d ToolCount) ToolCount { return ToolCount{c.Worked + d.Worked, c.Failed + d.Failed} }
+func (c ToolCount) plus(d ToolCount) ToolCount {
+	return ToolCount{c.Worked + d.Worked, c.Failed + d.Failed}
+}
 
 func (t Turn) calls() (sum ToolCount) {
 	for _, c := range t.Tools {

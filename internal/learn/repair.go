@@ -113,7 +113,9 @@ func mending(steps []*step, failed int) *step {
 		akin := len(was) > len(removed) && 2*len(removed) <= len(was) || len(was) == 1 && len(added) == 1 && strings.HasPrefix(added[0], was[0])
 		// Another subcommand, a look around, a call for help and a hidden exit code all work, and mend nothing.
 		other := start == 1 && len(removed) > 0 && !strings.ContainsAny(removed[0], "-./") || start == 0 && looks(s.command()) != looks(f.command()) ||
-			slices.ContainsFunc(added, func(w string) bool { return slices.Contains(strings.Fields("help -h --help --version --dry-run | ||"), w) || strings.HasSuffix(w, ";") })
+			slices.ContainsFunc(added, func(w string) bool {
+				return slices.Contains(strings.Fields("help -h --help --version --dry-run | ||"), w) || strings.HasSuffix(w, ";")
+			})
 		if s.tool == f.tool && s.worked() && (len(was)+len(now) == 0 || akin && !other) {
 			return s
 		}

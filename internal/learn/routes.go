@@ -40,7 +40,9 @@ type Narration struct {
 func (l *Learner) timeline(ctx context.Context, scope memory.Scope) ([]Learned, error) {
 	lessons, err := l.Facts.Lessons(ctx, scope)
 	proposals, failed := l.proposals(ctx, `agent = $1 AND owner = $2`, scope.Agent, scope.Audience)
-	all := each(proposals, func(p Proposal) Learned { return Learned{ID: p.ID, At: p.Decided, Kind: p.Kind, Text: p.Title, State: p.State} })
+	all := each(proposals, func(p Proposal) Learned {
+		return Learned{ID: p.ID, At: p.Decided, Kind: p.Kind, Text: p.Title, State: p.State}
+	})
 	for _, k := range lessons {
 		if k.Sort != facts.Amendment && k.Strength >= facts.Faint {
 			all = append(all, Learned{k.ID, k.Time, string(cmp.Or(k.Sort, facts.Insight)), k.Text, map[bool]string{true: "in use", false: "unreviewed"}[k.Untrusted == ""], true, k.Strength, k.Types})
@@ -108,31 +110,41 @@ func scoped[In interface{ holder() server.Holder }, Out any](api huma.API, scope
 // Routes adds learning to the API. scopeOf checks whose it is, and brings it up to date.
 func (l *Learner) Routes(api huma.API, scopeOf scopeFunc) {
 	scoped(api, scopeOf, http.MethodGet, "", "list-learned", "List lessons and proposals, the latest first",
-		func(ctx context.Context, scope memory.Scope, _ Whose) ([]Learned, error) { return l.timeline(ctx, scope) })
+		func(ctx context.Context, scope memory.Scope, _ Whose) ([]Learned, error) {
+			return l.timeline(ctx, scope)
+		})
 	scoped(api, scopeOf, http.MethodGet, "/standing", "get-standing", "Read an agent's record: with one audience, or with all if none is named",
 		func(ctx context.Context, scope memory.Scope, in Whose) (AgentStanding, error) {
 			return l.Standing(ctx, memory.Scope{Agent: scope.Agent, Audience: in.Owner})
 		})
 	scoped(api, scopeOf, http.MethodGet, "/persona", "list-persona-changes", "List the persona's edits and amendments, the latest first",
-		func(ctx context.Context, scope memory.Scope, _ Whose) ([]PersonaChange, error) { return l.personaHistory(ctx, scope) })
+		func(ctx context.Context, scope memory.Scope, _ Whose) ([]PersonaChange, error) {
+			return l.personaHistory(ctx, scope)
+		})
 	type pass struct {
 		Whose
 		Idle bool `query:"idle" doc:"Do only what an idle daemon would"`
 	}
 	scoped(api, scopeOf, http.MethodPost, "/pass", "run-learning-pass", "Look at the new evidence now",
-		func(ctx context.Context, scope memory.Scope, in pass) (PassReport, error) { return l.Pass(ctx, scope, !in.Idle) })
+		func(ctx context.Context, scope memory.Scope, in pass) (PassReport, error) {
+			return l.Pass(ctx, scope, !in.Idle)
+		})
 	type narration struct {
 		Whose
 		Language string `query:"language" default:"en" pattern:"^[A-Za-z-]{2,12}$"`
 	}
 	scoped(api, scopeOf, http.MethodPost, "/narration", "narrate-learning", "Have the agent tell what it has learned",
-		func(ctx context.Context, scope memory.Scope, in narration) (Narration, error) { return l.narrate(ctx, scope, in.Language) })
+		func(ctx context.Context, scope memory.Scope, in narration) (Narration, error) {
+			return l.narrate(ctx, scope, in.Language)
+		})
 	type export struct {
 		Whose
 		Offset int `query:"offset" minimum:"0"`
 	}
 	scoped(api, scopeOf, http.MethodGet, "/trajectories", "export-trajectories", "Read turns with their rewards, a page at a time",
-		func(ctx context.Context, scope memory.Scope, in export) (TrajectoryPage, error) { return l.trajectories(ctx, scope, in.Offset) })
+		func(ctx context.Context, scope memory.Scope, in export) (TrajectoryPage, error) {
+			return l.trajectories(ctx, scope, in.Offset)
+		})
 
 	server.Route(api, http.MethodGet, "/api/learning/proposals/{id}", "get-proposal", "Read a proposal with its diff, evidence and trial",
 		func(ctx context.Context, in *struct {

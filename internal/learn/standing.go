@@ -126,7 +126,9 @@ func (s AgentStanding) Markdown() string {
 	return text + fmt.Sprintf("- Personality, of 100: warm %d, brief %d, bold %d, playful %d", p.Warmth, p.Brevity, p.Boldness, p.Playfulness)
 }
 
-func code(text string) string { return "`" + strings.ReplaceAll(textfile.OneLine(text), "`", "'") + "`" }
+func code(text string) string {
+	return "`" + strings.ReplaceAll(textfile.OneLine(text), "`", "'") + "`"
+}
 
 // karma shows the owner all of the agent's record, and anyone else only that of their own audience.
 func (l *Learner) karma(ctx context.Context, by conversation.Caller, _ string) (string, error) {

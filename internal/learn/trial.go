@@ -107,7 +107,9 @@ func (r *rehearsal) play(ctx context.Context, model llm.Model, changes []Propose
 			name, args := unwrap(call)
 			id, result := identity(name, args), tool.Result{Text: unrecorded}
 			same := func(s *step) bool { return identity(s.tool, s.args) == id }
-			if i := slices.IndexFunc(changes, func(c ProposedChange) bool { return name == "skill" && argument(args, "command") == "" && strings.EqualFold(argument(args, "name"), c.Name) }); i >= 0 {
+			if i := slices.IndexFunc(changes, func(c ProposedChange) bool {
+				return name == "skill" && argument(args, "command") == "" && strings.EqualFold(argument(args, "name"), c.Name)
+			}); i >= 0 {
 				result.Text = cmp.Or(text(changes[i]), "There is no such skill.")
 			} else if i := slices.IndexFunc(left, same); i >= 0 {
 				if result = left[i].result; slices.ContainsFunc(left[i+1:], same) { // a call that was made twice gets its results in order
