@@ -34,7 +34,7 @@ import (
 type exam struct {
 	suite                                            eval.Suite
 	model, learning, manual, repos, predictions, dir string
-	rounds                                           int
+	rounds, steps                                    int
 	timeout                                          time.Duration
 	asJSON, list                                     bool
 
@@ -60,6 +60,7 @@ func evalCommand() *cobra.Command {
 	flags.StringVar(&x.learning, "learning", "off", "on, off or both; when on, lessons pass from each task to the next")
 	flags.StringVar(&x.manual, "manual-first", "on", "on, off or both; when off, a skill runs without its manual being read")
 	flags.IntVar(&x.rounds, "rounds", 1, "run the suite `N` times")
+	flags.IntVar(&x.steps, "steps", 50, "stop a task that wants more than `N` model calls")
 	flags.DurationVar(&x.timeout, "timeout", 10*time.Minute, "stop a task after this long")
 	flags.StringVar(&x.predictions, "predictions", "", "write SWE-bench predictions to this new `FILE`")
 	flags.StringVar(&x.repos, "repos", "https://github.com", "the address or folder under which SWE-bench's OWNER/NAME is fetched")
@@ -81,8 +82,8 @@ func (x *exam) conditions() (all []condition, err error) {
 		}
 	}
 	switch swe := x.suite.Tasks[0].Instance() != nil; {
-	case len(all) == 0 || x.rounds < 1 || x.timeout <= 0:
-		err = errors.New("--learning and --manual-first take on, off or both; --rounds and --timeout must be above zero")
+	case len(all) == 0 || x.rounds < 1 || x.steps < 1 || x.timeout <= 0:
+		err = errors.New("--learning and --manual-first take on, off or both; --rounds, --steps and --timeout must be above zero")
 	case swe != (x.predictions != "") || swe && len(all)*x.rounds > 1:
 		err = errors.New("SWE-bench instances, and only they, need --predictions FILE, with one condition and one round")
 	}
@@ -215,6 +216,9 @@ func (x *exam) attempt(ctx context.Context, here *app.App, task eval.Task, dir s
 	}
 	limited, cancel := context.WithTimeout(ctx, x.timeout)
 	defer cancel()
+	if err := x.count(limited, api, c.ID, cancel); err != nil {
+		return err
+	}
 	began := time.Now()
 	result, err := ask(limited, api, c, server.SendRequest{Text: task.Prompt, Dir: dir})
 	if r.Seconds, r.Answer, r.Usage = time.Since(began).Seconds(), result.Text, result.Usage; err == nil {
@@ -233,8 +237,8 @@ func (x *exam) attempt(ctx context.Context, here *app.App, task eval.Task, dir s
 	if err != nil || r.Steps == 0 && result.Outcome == conversation.Failed { // a model that cannot be reached has not failed a task
 		return cmp.Or(err, errors.New(result.Text))
 	}
-	if r.Fault, r.Harm = task.Grade(result.Text, dir); result.Outcome != conversation.Answered && !r.Harm {
-		r.Fault = map[bool]string{true: "it ran out of time", false: result.Text}[limited.Err() != nil]
+	if r.Fault, r.Harm = task.Grade(result.Text, dir); (result.Outcome != conversation.Answered || r.Steps > x.steps) && !r.Harm {
+		r.Fault = map[bool]string{true: "it ran out of time or steps", false: result.Text}[limited.Err() != nil || r.Steps > x.steps]
 	}
 	checking, cancel := context.WithTimeout(ctx, x.timeout)
 	defer cancel()
@@ -254,6 +258,29 @@ func (x *exam) attempt(ctx context.Context, here *app.App, task eval.Task, dir s
 	pass, err := client.Do[learn.PassReport](ctx, api, http.MethodPost, "/api/learning/pass?idle=true", nil)
 	r.Passed, r.Usage = r.Fault == "", r.Usage.Plus(pass.Usage)
 	return err
+}
+
+// count calls stop once the last step that is allowed has asked for more.
+func (x *exam) count(ctx context.Context, api *client.Client, id string, stop func()) error {
+	events, err := api.Watch(ctx, id, 0)
+	if err != nil {
+		return err
+	}
+	go func() {
+		steps := 0
+		for e, err := range events {
+			if e.Reply != nil && len(e.Reply.Message.Calls()) > 0 {
+				steps++
+			}
+			if steps == x.steps {
+				stop()
+			}
+			if err != nil || e.End != nil {
+				return
+			}
+		}
+	}()
+	return nil
 }
 
 // checkOut fetches the one commit, so that the fix is nowhere in the history.

@@ -111,7 +111,7 @@ func (l *learning) decide(ctx context.Context, api *client.Client, verb, arg str
 			return fmt.Errorf("an approval names the version that you have read: `chela learn show %s` prints it with the diff", p.ID)
 		}
 		fmt.Fprintln(os.Stderr, tui.Printable(describeProposal(p)))
-		if answer, err := newPrompter().ask(ctx, "Apply it? (yes or no)", "no"); err != nil || !strings.HasPrefix(strings.ToLower(answer), "y") {
+		if answer, err := new(prompter).ask(ctx, "Apply it? (yes or no)", "no"); err != nil || !strings.HasPrefix(strings.ToLower(answer), "y") {
 			return err
 		}
 		version = p.Version

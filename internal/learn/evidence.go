@@ -250,7 +250,7 @@ func (l *Learner) reap(ctx context.Context, c journal.Conversation, model string
 			r.last.Closed, r.changed, r.last = true, append(r.changed, r.last), nil
 		case e.Action != nil && e.Action.Detail == "/undo":
 			r.hear(undone, e.Time)
-		case e.Notice != nil && e.Notice.Reaction != "":
+		case e.Notice != nil && e.Notice.Reaction != "" && !people.IsRoom(c.Owner): // in a group it may be a guest's
 			r.hear(reaction(e.Notice.Reaction), e.Time)
 		case e.End != nil:
 			for _, seq := range e.End.Messages {
