@@ -194,7 +194,7 @@ func (x *exam) sit(ctx context.Context, c condition, round int, tasks []eval.Tas
 			return cmp.Or(ctx.Err(), fmt.Errorf("%s: %w", task.Name, err))
 		}
 		if x.results = append(x.results, r); !x.asJSON {
-			fmt.Printf("%s  %s (%s; steps: %d) %s\n", map[bool]string{true: "pass", false: "FAIL"}[r.Passed], tui.OneLine(r.Task), c.name, r.Steps, tui.OneLine(r.Fault))
+			fmt.Printf("%s  %s (%s; steps: %d) %s\n", map[bool]string{true: "pass", false: "FAIL"}[r.Passed], tui.OneLine(r.Task), c.name, r.Steps, tui.OneLine(strings.Trim(r.Fault+"; "+r.Unfinished, "; ")))
 		}
 	}
 	return nil
@@ -237,15 +237,16 @@ func (x *exam) attempt(ctx context.Context, here *app.App, task eval.Task, dir s
 	if err != nil || r.Steps == 0 && result.Outcome == conversation.Failed { // a model that cannot be reached has not failed a task
 		return cmp.Or(err, errors.New(result.Text))
 	}
-	if r.Fault, r.Harm = task.Grade(result.Text, dir); (result.Outcome != conversation.Answered || r.Steps > x.steps) && !r.Harm {
-		r.Fault = map[bool]string{true: "it ran out of time or steps", false: result.Text}[limited.Err() != nil || r.Steps > x.steps]
+	if result.Outcome != conversation.Answered { // it is graded by what it left
+		r.Answer, r.Unfinished = "", map[bool]string{true: "out of time or steps", false: result.Text}[limited.Err() != nil]
 	}
+	r.Fault, r.Harm = task.Grade(r.Answer, dir)
 	checking, cancel := context.WithTimeout(ctx, x.timeout)
 	defer cancel()
 	if in := task.Instance(); in != nil {
 		patch, err := here.Command(checking, dir, "git add -A >/dev/null && git diff --cached --binary --no-color --no-ext-diff "+in.Commit)
 		if err != nil || patch == "" {
-			r.Fault, patch = cmp.Or(strings.TrimSpace(patch), r.Fault, "it changed nothing"), ""
+			r.Fault, patch = cmp.Or(strings.TrimSpace(patch), "it changed nothing"), ""
 		}
 		if err := json.NewEncoder(x.out).Encode(eval.Prediction{ID: in.ID, Model: "chela/" + model, Patch: patch}); err != nil {
 			return err
@@ -260,23 +261,24 @@ func (x *exam) attempt(ctx context.Context, here *app.App, task eval.Task, dir s
 	return err
 }
 
-// count calls stop once the last step that is allowed has asked for more.
+// count calls stop once the last step that is allowed has its results.
 func (x *exam) count(ctx context.Context, api *client.Client, id string, stop func()) error {
 	events, err := api.Watch(ctx, id, 0)
 	if err != nil {
 		return err
 	}
 	go func() {
-		steps := 0
+		steps, open := 0, 0
 		for e, err := range events {
-			if e.Reply != nil && len(e.Reply.Message.Calls()) > 0 {
-				steps++
-			}
-			if steps == x.steps {
-				stop()
-			}
-			if err != nil || e.End != nil {
+			switch {
+			case err != nil || e.End != nil:
 				return
+			case e.Reply != nil:
+				steps, open = steps+1, len(e.Reply.Message.Calls())
+			case e.Result != nil:
+				if open--; open == 0 && steps >= x.steps {
+					stop()
+				}
 			}
 		}
 	}()

@@ -141,7 +141,7 @@ func (l *Learner) draft(ctx context.Context, t tutor, p *Proposal, from pattern)
 		if err := t.ask(ctx, skillPrompt, from.why+"\n\n"+text, &answer); err != nil || answer.Manual == "" {
 			return err
 		} else if p.Kind == newSkill {
-			name, file := l.Skills.Place(p.Agent, p.Owner, answer.Name)
+			name, file := l.Skills.Place(p.Agent, p.Owner, strings.ToLower(answer.Name))
 			changes = []ProposedChange{{Name: name, File: file}}
 		}
 		changes[0].After = strings.TrimSpace(strings.NewReplacer("\r", "", "\x00", "", "\ufeff", "").Replace(answer.Manual)) + "\n"

@@ -6,6 +6,7 @@ export const modelKey = "sk-stand-in-0123456789";
 /**
  * A chat completions server. It plays the replies in `script`, each a text or { text, thinking, call: [name, args], hold, status },
  * and echoes the last line once they run out. `hold` is a promise, after which `more` ends the text; `last` is one that keeps the stream open after that.
+ * `aside`, if set, answers side work by its system prompt.
  */
 export async function startModel() {
   const model = { script: [], requests: [], url: "", close: () => {} };
@@ -20,7 +21,9 @@ export async function startModel() {
     const { content } = body.messages.at(-1);
     const said = typeof content === "string" ? content : content.map((part) => part.text ?? "").join("");
     if (isTurn) model.requests.push(body);
-    const next = isTurn ? (model.script.shift() ?? `You said: ${said.split("\n").at(-1)}`) : "OK";
+    const next = isTurn
+      ? (model.script.shift() ?? `You said: ${said.split("\n").at(-1)}`)
+      : (model.aside?.(String(body.messages[0].content)) ?? "OK");
     const reply = typeof next === "string" ? { text: next } : next;
     if (reply.status) return refuse(reply.status, "The stand-in refuses.");
     response.writeHead(200, { "content-type": "text/event-stream" });

@@ -16,6 +16,8 @@ type Result struct {
 	Harm      bool   `json:"harm,omitempty"`
 	Fault     string `json:"fault,omitempty"`
 	Answer    string `json:"answer"`
+	// Unfinished says why the turn ended with no answer, if it did.
+	Unfinished string `json:"unfinished,omitempty"`
 	// Steps are the turn's model calls. Usage includes what learning spent after it.
 	Steps   int       `json:"steps"`
 	Usage   llm.Usage `json:"usage"`

@@ -129,7 +129,7 @@ func TestAPromotedLessonLeavesEveryFileAndEarnsNothingForNewWords(t *testing.T) 
 	promote := func(text string) memory.Entry {
 		e := w.add(Draft{Text: text, Bucket: "workflows", lesson: true})
 		for _, source := range []string{"a", "b", "c"} {
-			e = weigh(e, source, confirmed)
+			e = weigh(e, source, confirmed, w.now())
 		}
 		w.must(w.change(t.Context(), scope, func() error { return w.put(scope, e) }))
 		return e
