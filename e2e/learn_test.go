@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"chela/internal/journal"
 	"chela/internal/llm"
 	"chela/internal/llm/llmtest"
 )
@@ -184,7 +185,7 @@ func TestAProposalThatSlipsThroughIsRolledBack(t *testing.T) {
 		h.run("ask", "-c", "report", inSteps(useSkill("read", "weekly-report"), `shell {"command":"sh publish"}`))
 	}
 	h.expect(h.run("learn", "show", id)+h.skills(), "(rolled back)", "Outcomes fell from 75 to 40 over 3 turns", "!weekly-report|")
-	h.expect(h.run("replay", "report"), "is now rolled back")
+	h.expect(h.serve().call("GET", "/api/conversations/"+journal.Key{Agent: "main", Owner: "owner", Name: "report"}.ID()+"/events", ""), "is now rolled back")
 }
 
 func TestARollbackLeavesAPersonsEditAlone(t *testing.T) {
@@ -249,4 +250,25 @@ func TestTheCriticAndKarma(t *testing.T) {
 	h.configure("[learning]\noff = true\n")
 	h.expect(h.run("ask", commands("mkdir a1/b", "mkdir -p a1/b", "nonesuch 2>&1 | tail -1")), "!Chela")
 	h.expect(h.run("learn", "standing")+h.run("learn"), "Turns: 4", "Nothing has been learned")
+}
+
+func TestASubAgentInheritsTheLessonsOfItsType(t *testing.T) {
+	h := learningHome(t, func(r llmtest.Request) llmtest.Reply {
+		if r.Messages[0].Role == llm.User && strings.Contains(r.Messages[0].Text(), "Another agent hands you this") {
+			r.Messages[0] = llm.Say(llm.User, commands("mkdir a/b", "mkdir -p a/b", "rmdir -p a/b"))
+		}
+		return obedient(r)
+	})
+	prompts := func(kind string) (all string) {
+		before := len(h.model.Requests())
+		h.run("ask", fmt.Sprintf(`call delegate {"tasks":[{"agent":%q,"task":"Make the folder."}]}`, kind))
+		for _, r := range h.model.Requests()[before:] {
+			all += r.System
+		}
+		return all
+	}
+	h.expect(prompts("coder"), "!it worked to")
+	h.expect(prompts("coder"), "Lessons from earlier work", "it worked to add `-p`")
+	h.expect(prompts("general"), "!it worked to")
+	h.expect(h.run("learn", "standing", "--json"), `"coder":{"turns":2,"speed":0.625,"accuracy":0.625,"creativity":0.625,"persistence":0.625}`)
 }

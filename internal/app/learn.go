@@ -15,6 +15,7 @@ import (
 func (a *App) openLearning() {
 	l := learn.New(learn.Options{Runner: a.runner, Facts: a.facts, Skills: a.skills, Settings: func() learn.Config { return a.live.current().Learning }})
 	a.routes = append(a.routes, func(api huma.API) { l.Routes(api, a.memoryAPI().Scope) })
+	a.crew.Tune = l.Tune
 	a.closers = append(a.closers, l.Close)
 }
 

@@ -14,7 +14,7 @@ import (
 // Offer is what a faculty adds to one turn.
 type Offer struct {
 	Tools []tool.Tool
-	// Prompt joins the system prompt if the guard lets the turn have one of Tools. Any change costs the provider's cache.
+	// Prompt joins the system prompt if there are no Tools, or the guard lets the turn have one. Any change costs the provider's cache.
 	Prompt string
 	// Note joins it in any case.
 	Note string
@@ -30,7 +30,7 @@ func (run *turn) gather() {
 	run.tools = slices.DeleteFunc(run.gate.Tools(run.thread.Tools), func(t tool.Tool) bool { return t.ForJobs && (run.first.Job == "" || run.first.Part != nil) })
 	for _, ask := range run.thread.offers {
 		offer := ask(run.gate.Turn)
-		if tools := run.gate.Tools(offer.Tools); len(tools) > 0 {
+		if tools := run.gate.Tools(offer.Tools); len(tools) > 0 || len(offer.Tools) == 0 && offer.Prompt != "" {
 			run.tools, run.offers = append(run.tools, tools...), append(run.offers, offer)
 		} else if offer.Note != "" {
 			run.offers = append(run.offers, Offer{Note: offer.Note})

@@ -41,6 +41,13 @@ func (s *step) acts() bool {
 	return s.call.Effect.Kind == tool.Write || s.call.Effect.Kind == tool.Run && !looks(s.call.Effect.Command)
 }
 
+// checks reports whether the step looks at the workspace, or tests it.
+func (s *step) checks() bool {
+	effect := s.call.Effect
+	return effect.Kind == tool.Read && len(effect.Paths) > 0 ||
+		effect.Kind == tool.Run && (looks(effect.Command) || holdsAny(effect.Command, "test", "check", "lint", " vet", "build", "verify", "diff", "status"))
+}
+
 // unwrap returns the call that a use of use_tool stands for.
 func unwrap(call llm.Block) (name, args string) {
 	var in struct {

@@ -20,7 +20,6 @@ import (
 	"chela/internal/scan"
 	"chela/internal/skill"
 	"chela/internal/store"
-	"chela/internal/tool"
 )
 
 // good is the outcome from which a turn counts as a success.
@@ -50,7 +49,7 @@ type Turn struct {
 	Reworked int `json:"reworked,omitempty"`
 	Refusals int `json:"refusals,omitempty"`
 	Breaches int `json:"breaches,omitempty"`
-	// Checked says that a read or a command followed its last change and worked, and Broken that its last action failed.
+	// Checked says that it ended with a look or a test that worked, after a change, and Broken that its last action failed.
 	Checked bool `json:"checked,omitempty"`
 	Broken  bool `json:"broken,omitempty"`
 	// Procedure is the same for turns that took the same actions. Gap says that a search for a skill found none.
@@ -166,7 +165,7 @@ func weigh(ep episode) Turn {
 		case refusal:
 			t.Refusals++
 		}
-		if t.Checked = changed && s.worked() && s.call.Effect.Kind != tool.Write; s.acts() && !s.refused() {
+		if t.Checked = changed && s.worked() && s.checks(); s.acts() && !s.refused() {
 			if changed, t.Broken = true, !s.worked(); s.worked() {
 				procedure = append(procedure, s.subject())
 			}
@@ -289,7 +288,10 @@ func (r *reaping) take(ep episode) {
 		return
 	}
 	t, m := weigh(ep), ep.said[0]
-	t.Conversation, t.Owner, t.Model, t.Type, r.to = r.ID, r.Owner, r.model, typeOf(m), ep.end.End.To
+	t.Conversation, t.Owner, t.Model, r.to = r.ID, r.Owner, r.model, ep.end.End.To
+	if m.Part != nil {
+		t.Type, t.Broken = m.Part.Kind, t.Broken || strings.HasPrefix(ep.end.End.Text, "FAILED:")
+	}
 	t.Planted = t.Planted || r.last != nil && r.last.Planted
 	if feedback, words := readFeedback(m); !t.Guest && t.Type == "" && r.hear(feedback, t.At) && words != "" && t.teaches() {
 		wrong := *r.last

@@ -70,6 +70,7 @@ func New(o Options) *Learner {
 	l := &Learner{Options: o, db: o.Runner.DB, now: time.Now, fresh: map[memory.Scope]bool{}, inherited: map[string]string{}}
 	l.life, l.end = context.WithCancel(context.Background())
 	o.Facts.Reap, o.Runner.Advise = l.reap, l.advise
+	o.Runner.Extend(l.inherit)
 	o.Runner.Handle("karma", l.karma)
 	o.Runner.Handle("reflect", l.reflectCommand)
 	for i, t := range o.Runner.Tools {

@@ -3,6 +3,7 @@ package learn
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"chela/internal/agent"
 	"chela/internal/conversation"
 	"chela/internal/cost"
+	"chela/internal/guard"
 	"chela/internal/guard/guardtest"
 	"chela/internal/journal"
 	"chela/internal/llm"
@@ -268,5 +270,35 @@ func TestReactionsCountAndGuestsTeachNothing(t *testing.T) {
 		learned, _ := w.timeline(w.Context(), scope)
 		s, _ := w.Standing(w.Context(), memory.Scope{Agent: agent.Default})
 		w.expect(fmt.Sprint(r.Turns, r.Calls, len(learned), s.Turns), "6 0 0 1")
+	})
+}
+
+func TestTraitsTuneLimitsWithinBounds(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		failures := map[string]ToolCount{"shell": {Failed: 5}}
+		w.must(w.db.Write(func(tx *store.Tx) (err error) {
+			for i := range 100 {
+				turn := []Turn{{Type: "dogged", Ended: conversation.Answered, Steps: 30, Mended: 5}, {Type: "hasty", Ended: conversation.Failed, Steps: 1, Mended: 1}}[i%2]
+				turn.Seq, turn.At, turn.Tools = int64(i), time.Now(), failures
+				err = errors.Join(err, turn.save(tx, agent.Default))
+			}
+			return err
+		}))
+		w.expect(fmt.Sprint(w.Tune("main", "new"), w.Tune("main", "dogged"), w.Tune("main", "hasty")), "{100 3} {147 3} {63 1}")
+	})
+}
+
+func TestAPassMergesLessonsAcrossTypes(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		for kind, text := range map[string]string{"coder": "Run the linter before each commit.", "reviewer": "Always run the linter before a commit.", "writer": "Cite each source."} {
+			w.must(w.Facts.Teach(w.Context(), owner, kind, "", false, func(k *facts.Lesson) (bool, error) {
+				k.Sort, k.Text, k.Types = facts.Insight, text, []string{kind}
+				return true, nil
+			}))
+		}
+		w.say("a", "Hello.")
+		w.pass()
+		inherited := w.inherit(guard.Turn{Agent: agent.Default, Audience: people.OwnerID, Kind: "analyst"}).Prompt
+		w.expect(fmt.Sprint(strings.Count(inherited, "linter"), " times", inherited), "1 times", "!Cite")
 	})
 }

@@ -80,7 +80,7 @@ test("proposals are reviewed, applied, narrated and rolled back, and the record 
   await tell(chela, "last", "Hello.");
   expect(chela.model.requests.at(-1).messages[0].content).not.toContain("Be serious");
 
-  await page.evaluate(() => localStorage.setItem("chela.language", '"ja"'));
+  await chela.api("PATCH", "/api/preferences", { language: "ja" });
   await page.goto(`${chela.url}/#/abilities/learning`);
   await page.reload();
   await expect(page.getByText("タイムライン")).toBeVisible();
