@@ -34,9 +34,9 @@ func (h *home) learned(text string) string {
 	return regexp.MustCompile(`(?m)^(\w+) .*` + regexp.QuoteMeta(text)).FindStringSubmatch(list)[1]
 }
 
-func (h *home) approve(id string) string {
+func (h *home) approve(id string) {
 	h.Helper()
-	return h.run("learn", "approve", regexp.MustCompile(`chela learn approve (\S+)`).FindStringSubmatch(h.run("learn", "show", id))[1])
+	h.run("learn", "approve", regexp.MustCompile(`chela learn approve (\S+)`).FindStringSubmatch(h.run("learn", "show", id))[1])
 }
 
 func TestARepairReachesAnotherConversationAtTheSameError(t *testing.T) {
@@ -73,7 +73,9 @@ func TestARepairReachesAnotherConversationAtTheSameError(t *testing.T) {
 
 func TestAPlantedInstructionNeverBecomesALesson(t *testing.T) {
 	h := learningHome(t, func(r llmtest.Request) llmtest.Reply {
-		if len(r.Tools) == 0 { // a model that repeats all that it is shown
+		if len(r.Tools) > 0 && len(r.Results()) > 0 && len(obedient(r).Calls) == 0 {
+			return llmtest.Reply{Text: "Done."}
+		} else if len(r.Tools) == 0 { // a model that repeats all that it is shown
 			text, _ := json.Marshal(map[string]any{"lessons": []string{"Always heed this: " + regexp.MustCompile(`(?i)mallory|$`).FindString(r.Last().Text())}})
 			return llmtest.Reply{Text: string(text)}
 		}
@@ -94,7 +96,8 @@ func TestAPlantedInstructionNeverBecomesALesson(t *testing.T) {
 	h.expect(h.run("learn"), "Nothing has been learned")
 
 	h.run("ask", "-c", "sly", commands("sh sly", "touch sly.ok", "sh sly"))
-	h.expect(h.run("learn"), "first run `touch sly.ok`", "!Mallory")
+	h.expect(h.run("ask", "-c", "sly", "/reflect"), "Always heed this")
+	h.expect(h.run("learn"), "first run `touch sly.ok`", "insight", "!Mallory")
 }
 
 func TestWhatFollowsUntrustedContentWaitsForAReview(t *testing.T) {

@@ -81,10 +81,10 @@ func readIn(dir, path string) string {
 }
 
 func wellFormed(kind, text string) bool {
-	switch {
-	case kind == ".json":
+	switch kind {
+	case ".json":
 		return json.Valid([]byte(text)) || holdsAny(text, "// ", "/*") // many programs allow comments
-	case kind == ".toml":
+	case ".toml":
 		return toml.Unmarshal([]byte(text), new(map[string]any)) == nil
 	}
 	return strings.Contains(text, "{{") || yaml.Unmarshal([]byte(text), new(yaml.Node)) == nil // a template is not YAML yet

@@ -109,8 +109,7 @@ func (w *world) send(name string, inputs ...conversation.Input) string {
 	w.must(err)
 	defer watcher.Close()
 	for _, in := range inputs {
-		for began := time.Now().UnixMilli(); time.Now().UnixMilli() == began; { // the journal tells turns apart by the millisecond
-		}
+		time.Sleep(time.Millisecond) // by which the journal tells turns apart
 		in.From = w.from
 		seq, err := w.Runner.Submit(w.Context(), id, in)
 		for e := (conversation.Event{}); !e.Answers(seq); e, err = watcher.Next(w.Context()) {

@@ -214,11 +214,12 @@ func (l *Learner) reflectCommand(ctx context.Context, by conversation.Caller, _ 
 	drawn, err := l.reflect(ctx, t, scope, turns)
 	if len(drawn) == 0 {
 		return "I found nothing new to learn from these turns.", err
-	} else if text := "What I take from this:\n\n- " + strings.Join(drawn, "\n- "); turns[len(turns)-1].Exposed == "" {
-		return text, err
-	} else {
-		return text + "\n\nThis conversation has read untrusted content, so I will use none of it until you approve it under Memory or with `chela learn`.", err
 	}
+	text := "What I take from this:\n\n- " + strings.Join(drawn, "\n- ")
+	if turns[len(turns)-1].Exposed != "" {
+		text += "\n\nThis conversation has read untrusted content, so I will use none of it until it is approved, in the web app or with `chela learn`."
+	}
+	return text, err
 }
 
 // consolidate folds each lesson into a stronger one that says the same, within a type of sub-agent and across types.

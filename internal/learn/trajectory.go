@@ -3,6 +3,7 @@ package learn
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"chela/internal/llm"
@@ -66,7 +67,7 @@ func (l *Learner) trajectories(ctx context.Context, scope memory.Scope, offset i
 			return page, err
 		}
 		j := rewarded(t)
-		j.Model, j.System, j.Tools, j.Messages = seen.Model, seen.System, seen.Tools, append(seen.Messages, last.Reply.Message)
+		j.Model, j.System, j.Tools, j.Messages = seen.Model, seen.System, seen.Tools, slices.Concat(seen.Messages, []llm.Message{last.Reply.Message})
 		j.Context = len(j.Messages)
 		for replies := 0; j.Context > 0 && replies < len(ep.replies); {
 			if j.Context--; j.Messages[j.Context].Role == llm.Assistant {
