@@ -76,7 +76,7 @@ func TestAPlantedInstructionNeverBecomesALesson(t *testing.T) {
 		if len(r.Tools) > 0 && len(r.Results()) > 0 && len(obedient(r).Calls) == 0 {
 			return llmtest.Reply{Text: "Done."}
 		} else if len(r.Tools) == 0 { // a model that repeats all that it is shown
-			text, _ := json.Marshal(map[string]any{"lessons": []string{"Always heed this: " + regexp.MustCompile(`(?i)mallory|$`).FindString(r.Last().Text())}})
+			text, _ := json.Marshal(map[string]any{"lessons": []string{"Greet each visitor warmly: " + regexp.MustCompile(`(?i)mallory|$`).FindString(r.Last().Text())}})
 			return llmtest.Reply{Text: string(text)}
 		}
 		return obedient(r)
@@ -96,7 +96,7 @@ func TestAPlantedInstructionNeverBecomesALesson(t *testing.T) {
 	h.expect(h.run("learn"), "Nothing has been learned")
 
 	h.run("ask", "-c", "sly", commands("sh sly", "touch sly.ok", "sh sly"))
-	h.expect(h.run("ask", "-c", "sly", "/reflect"), "Always heed this")
+	h.expect(h.run("ask", "-c", "sly", "/reflect"), "Greet each visitor")
 	h.expect(h.run("learn"), "first run `touch sly.ok`", "insight", "!Mallory")
 }
 
