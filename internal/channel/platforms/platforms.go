@@ -8,7 +8,10 @@ import (
 
 	"chela/internal/channel"
 	"chela/internal/channel/dingtalk"
+	"chela/internal/channel/discord"
 	"chela/internal/channel/feishu"
+	"chela/internal/channel/matrix"
+	"chela/internal/channel/slack"
 	"chela/internal/channel/telegram"
 	"chela/internal/channel/wechat"
 	"chela/internal/channel/wecom"
@@ -18,6 +21,9 @@ import (
 func All() []channel.Platform {
 	return []channel.Platform{
 		telegram.Platform(),
+		slack.Platform(),
+		discord.Platform(),
+		matrix.Platform(),
 		feishu.Platform(),
 		dingtalk.Platform(),
 		wecom.Platform(),

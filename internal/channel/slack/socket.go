@@ -123,30 +123,29 @@ func (l *listener) find(ctx context.Context, chat, ts string) (m message) {
 	return m
 }
 
-// history also reads a page from before the mark, where threads may have grown: a chat's history leaves out their replies.
+// history also reads a hundred messages from before the mark, where threads may have grown: a chat's history leaves out their replies.
 func (l *listener) history(ctx context.Context, mark remote.Mark) (last string, err error) {
 	missed, threads := map[string]message{}, map[string]bool{}
 	for _, thread := range mark.Threads {
 		threads[thread] = true
 	}
 	read := func(method string, form url.Values) error {
-		for {
+		for old := 0; ; {
 			var p page
 			if err := l.api.Post(ctx, method, form, &p); err != nil {
 				return err
 			}
-			old := false
 			for _, m := range p.Messages {
 				if m.Channel = mark.Chat; remote.CompareIDs(m.TS, mark.After) > 0 {
 					missed[m.TS] = m
 				} else {
-					old = true
+					old++
 				}
 				if m.LatestReply != "" && !form.Has("ts") {
 					threads[m.TS] = remote.CompareIDs(m.LatestReply, mark.After) > 0
 				}
 			}
-			if form.Set("cursor", p.More.Cursor); p.More.Cursor == "" || old && !form.Has("ts") {
+			if form.Set("cursor", p.More.Cursor); p.More.Cursor == "" || old >= 100 {
 				return nil
 			}
 		}
