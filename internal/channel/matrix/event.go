@@ -17,7 +17,6 @@ type event struct {
 	StateKey     *string `json:"state_key"`
 	Content      content
 	Unsigned     struct {
-		Age    int64   // in milliseconds
 		Before content `json:"prev_content"`
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"maps"
 	"net/url"
 	"slices"
 	"strconv"
@@ -30,8 +31,9 @@ type listener struct {
 	inbox channel.Inbox
 	me    string
 	place struct {
-		Since string    `json:"since"`
-		Began time.Time `json:"began"`
+		Since string `json:"since"`
+		// Old is the rooms whose invitations came before the first start.
+		Old []string `json:"old,omitempty"`
 	}
 	groups map[string]room
 	beside sync.WaitGroup
@@ -82,10 +84,9 @@ func (l *listener) begin(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	began := time.Now()
 	now, err := l.sync(ctx, "", 1)
 	if err == nil && json.Unmarshal([]byte(saved), &l.place) != nil {
-		l.place.Began = began
+		l.place.Old = slices.Collect(maps.Keys(now.Rooms.Invite))
 		err = l.advance(now.Next)
 	}
 	if err == nil {
@@ -97,7 +98,7 @@ func (l *listener) begin(ctx context.Context) (err error) {
 func (l *listener) advance(since string) error {
 	place := l.place
 	place.Since = since
-	data, _ := json.Marshal(place) // the present can be written
+	data, _ := json.Marshal(place) // strings cannot fail
 	err := l.notes.Set(l.me, string(data))
 	if err == nil {
 		l.place = place
@@ -167,10 +168,10 @@ func (l *listener) whole(ctx context.Context, id string, t timeline) ([]event, e
 	}
 	for i, e := range slices.Backward(events) {
 		if before := e.Unsigned.Before.Membership; e.member() == l.me && e.Content.Membership == "join" && before != "join" {
-			for before == "invite" && i > 0 && (events[i].member() != l.me || events[i].Content.Membership != "invite") {
+			for before == "invite" && !slices.Contains(l.place.Old, id) && i > 0 && (events[i].member() != l.me || events[i].Content.Membership != "invite") {
 				i-- // people write as soon as they have invited
 			}
-			return slices.DeleteFunc(events[i:], func(e event) bool { return e.Unsigned.Age > time.Since(l.place.Began).Milliseconds() }), nil
+			return events[i:], nil
 		}
 	}
 	return events, nil
