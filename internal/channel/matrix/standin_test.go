@@ -222,11 +222,12 @@ func (s *standIn) send(r *http.Request) (int, any) {
 			p.Bold = append(p.Bold, match[1])
 		}
 	}
-	if c.Voice != nil {
+	switch {
+	case c.Voice != nil:
 		p.Kind = "voice"
-	} else if kind == "m.sticker" {
+	case kind == "m.sticker":
 		p.Sticker = c.URL
-	} else if c.Relation.Type == "m.replace" {
+	case c.Relation.Type == "m.replace":
 		s.board.Edit(c.Relation.Event[1:], p.Text)
 		return 200, fields{"event_id": "$edit"}
 	}

@@ -195,11 +195,13 @@ func (s *standIn) call(w http.ResponseWriter, r *http.Request) {
 	var answer fields
 	var fault string
 	s.with(func() { fault = s.refuse[method] })
-	if token != map[bool]string{true: appToken, false: botToken}[method == "apps.connections.open"] {
+	switch {
+	case token != map[bool]string{true: appToken, false: botToken}[method == "apps.connections.open"]:
 		fault = "invalid_auth"
-	} else if fault == "" && (strings.HasPrefix(method, "chat.") || method == "reactions.add" || method == "files.completeUploadExternal") {
+	case fault != "":
+	case strings.HasPrefix(method, "chat."), method == "reactions.add", method == "files.completeUploadExternal":
 		answer, fault = s.post(method, r)
-	} else if fault == "" {
+	default:
 		s.with(func() { answer, fault = s.look(method, r) })
 	}
 	if w.Header().Set("Content-Type", "application/json"); fault == "ratelimited" {
