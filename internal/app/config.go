@@ -24,6 +24,7 @@ import (
 	"chela/internal/server"
 	"chela/internal/store"
 	"chela/internal/tools/web"
+	"chela/internal/voice"
 )
 
 // Config is chela.toml. Each package gets only its own part.
@@ -43,6 +44,7 @@ type Config struct {
 	A2A      A2AConfig               `toml:"a2a"`
 	Sandbox  sandbox.Config          `toml:"sandbox"`
 	Web      web.Config              `toml:"web"`
+	Voice    voice.Config            `toml:"voice"`
 	Store    store.Config            `toml:"store"`
 
 	home string
@@ -115,7 +117,7 @@ func (c Config) secrets(getenv func(string) string) []string {
 		values = append(values, search.APIKey)
 	}
 	values = slices.AppendSeq(values, maps.Values(c.Schedule.Webhooks))
-	values = slices.Concat(values, []string{c.Memory.Embeddings.APIKey}, c.Skills.secrets(), c.MCP.secrets(), c.A2A.secrets(), c.Channels.secrets())
+	values = slices.Concat(values, []string{c.Memory.Embeddings.APIKey, c.Voice.Hear.APIKey, c.Voice.Speak.APIKey}, c.Skills.secrets(), c.MCP.secrets(), c.A2A.secrets(), c.Channels.secrets())
 	if u, err := url.Parse(c.Store.URL); err == nil {
 		password, _ := u.User.Password()
 		values = append(values, password)

@@ -22,6 +22,8 @@ func (d *door) deliver(l *letter) error {
 		return as(d, "remove a message", func(e Editor) error {
 			return Persist(d.life, func() error { return e.Delete(d.calls, l.to, l.remove) })
 		})
+	case l.Speech && l.File == nil:
+		return as(d, "send files", func(u Uploader) error { return d.speak(u, l) })
 	case l.File != nil:
 		return as(d, "send files", func(u Uploader) error { return d.upload(u, l) })
 	case l.Emoji != "":
@@ -97,7 +99,7 @@ func (d *door) upload(u Uploader, l *letter) error {
 	if err == nil {
 		err = d.insist(l, true, func() error { return u.Upload(d.calls, l.to, file) })
 	}
-	if refusalOf(err).Permanent {
+	if refusalOf(err).Permanent && !l.Speech {
 		_, _ = d.Send(d.calls, l.to, Outgoing{Text: markup.Literal(clip(file.Name+" cannot be sent here: "+err.Error(), 400)), Key: keyOf(file.Key)}) // it stays a dead letter too
 	}
 	return err

@@ -33,9 +33,10 @@ type Timing struct {
 // Hub joins the channels to the conversations. In any process it stores the replies that
 // chats are owed; where Run is called, it also receives and delivers.
 type Hub struct {
-	// Timing, and Configured if there are settings, are set before the Hub is used.
+	// Timing, and Configured and Speaker if there are any, are set before the Hub is used.
 	Timing     Timing
 	Configured func() map[string]Config
+	Speaker    Speaker
 
 	runner *conversation.Runner
 	db     *store.DB
@@ -65,6 +66,7 @@ type door struct {
 	detours map[string]string        // the notes of /continue that were read
 	closed  map[string]bool          // chats with letters that wait for someone to write
 	paces   map[string]*rate.Limiter // by chat
+	hearing map[Address]bool         // chats whose arrivals are being taken in, and whether more have come
 	health  Health
 }
 
@@ -85,7 +87,8 @@ func (h *Hub) Run(ctx context.Context, bot Bot) {
 	calls, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
 	d := &door{Bot: bot, hub: h, life: ctx, calls: calls, loaded: make(chan struct{}), lanes: map[lane][]*letter{}, known: map[letterID]time.Time{},
-		strikes: map[Address]int{}, latest: map[Address]string{}, detours: map[string]string{}, closed: map[string]bool{}, paces: map[string]*rate.Limiter{}}
+		strikes: map[Address]int{}, latest: map[Address]string{}, detours: map[string]string{}, closed: map[string]bool{}, paces: map[string]*rate.Limiter{},
+		hearing: map[Address]bool{}}
 	h.mu.Lock()
 	h.doors[bot.Name] = d
 	d.work.Go(func() { d.keepSweeping(ctx) })
@@ -119,8 +122,12 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // Record implements conversation.Reader.
 func (h *Hub) Record(tx *store.Tx, conversation string, e conversation.Event) error {
-	if l := letterFor(conversation, e); l != nil {
-		return l.insert(tx)
+	for _, l := range [...]*letter{letterFor(conversation, e), h.speechFor(conversation, e)} {
+		if l != nil {
+			if err := l.insert(tx); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -138,6 +145,9 @@ func (h *Hub) Observe(conversation string, e conversation.Event) {
 	l := letterFor(conversation, e)
 	if l != nil {
 		l = h.post(l)
+	}
+	if speech := h.speechFor(conversation, e); speech != nil {
+		h.post(speech)
 	}
 	h.follow(conversation, e, l)
 }

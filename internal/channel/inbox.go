@@ -13,7 +13,6 @@ import (
 
 	"chela/internal/agent"
 	"chela/internal/conversation"
-	"chela/internal/document"
 	"chela/internal/journal"
 	"chela/internal/markdown"
 	"chela/internal/people"
@@ -65,24 +64,29 @@ func (d *door) receive(ctx context.Context, m Incoming) error {
 	} else if errors.Is(err, store.ErrFull) || ctx.Err() != nil {
 		return err
 	}
+	return d.giveUp(m.At, err, func(tx *store.Tx) error { return journal.Claim(tx, m.Key) })
+}
+
+// giveUp returns err while a message is worth another try. After that it tells the sender, in one transaction with dismiss.
+func (d *door) giveUp(at Address, err error, dismiss func(*store.Tx) error) error {
 	_, hopeless := errors.AsType[conversation.InputError](err)
 	d.hub.mu.Lock()
-	d.strikes[m.At]++
-	hopeless = hopeless || d.strikes[m.At] >= maxStrikes
+	d.strikes[at]++
+	hopeless = hopeless || d.strikes[at] >= maxStrikes
 	d.hub.mu.Unlock()
 	if !hopeless {
 		return err
 	}
 	// If the store takes an apology, the fault is with this message or its conversation, and others must not wait.
-	apology := newLetter(m.At, "Chela could not take in your last message. Please send it again. If this repeats, the owner finds the cause in the log.")
+	apology := newLetter(at, "Chela could not take in your last message. Please send it again. If this repeats, the owner finds the cause in the log.")
 	unsaved := d.hub.db.Write(func(tx *store.Tx) error {
-		if err := journal.Claim(tx, m.Key); err != nil {
+		if err := dismiss(tx); err != nil {
 			return err
 		}
 		return apology.insert(tx)
 	})
 	if unsaved == nil {
-		slog.Error("a message could not be stored, and its sender was told", "channel", d.Name, "chat", m.At.Chat, "error", err)
+		slog.Error("a message could not be stored, and its sender was told", "channel", d.Name, "chat", at.Chat, "error", err)
 		d.hub.send(apology)
 	} else if !errors.Is(unsaved, journal.ErrDuplicate) {
 		return err
@@ -127,13 +131,24 @@ func (d *door) admit(ctx context.Context, m Incoming) (err error) {
 			func(tx *store.Tx, _ int64) error { return journal.Claim(tx, m.Key) })
 	}
 	d.heard(m)
-	in := conversation.Input{From: from, Origin: m.At, Key: m.Key, Attended: true, Errand: conversation.Errand{Untrusted: m.Untrusted}}
-	var files []document.Attachment
-	if in.Text, in.Images, files = m.download(ctx); ctx.Err() != nil { // the next process gets the message, and its files
+	a := arrival{Conversation: id, From: from, Untrusted: m.Untrusted}
+	if m.download(ctx, &a, h.runner.Hear != nil); ctx.Err() != nil { // the next process gets the message, and its files
 		return ctx.Err()
 	}
-	if err = server.Attach(ctx, h.runner, id, &in, files); err == nil {
-		_, err = h.runner.Submit(ctx, id, in)
+	if waits, err := d.mustWait(ctx, m.At, a); err != nil {
+		return err
+	} else if waits {
+		return d.park(m.Key, m.At, a)
+	}
+	return d.submit(ctx, a, conversation.Input{Origin: m.At, Key: m.Key})
+}
+
+// submit hands an arrival to its conversation. in says where it came from, and how it is kept from coming twice.
+func (d *door) submit(ctx context.Context, a arrival, in conversation.Input) error {
+	in.From, in.Text, in.Images, in.Attended, in.Errand.Untrusted = a.From, a.Text, a.Images, true, a.Untrusted
+	err := server.Attach(ctx, d.hub.runner, a.Conversation, &in, a.Files)
+	if err == nil {
+		_, err = d.hub.runner.Submit(ctx, a.Conversation, in)
 	}
 	return err
 }

@@ -117,9 +117,9 @@ func (m Incoming) words() string {
 	return Join("\n\n", m.Context, text)
 }
 
-// download returns the images and files that could be had, and the text with a note for each of the others.
+// download gives a the images and files that could be had, and the text with a note for each of the others.
 // It gives up soon, because every chat waits.
-func (m Incoming) download(ctx context.Context) (text string, images [][]byte, files []document.Attachment) {
+func (m Incoming) download(ctx context.Context, a *arrival, hears bool) {
 	fetches := slices.Clone(m.Images)
 	for _, f := range m.Files {
 		fetches = append(fetches, f.Fetch)
@@ -144,18 +144,20 @@ func (m Incoming) download(ctx context.Context) (text string, images [][]byte, f
 		})
 	}
 	all.Wait()
-	text = m.words()
+	text := m.words()
 	for i, err := range failures {
 		switch file := i - len(m.Images); {
 		case err == nil && file < 0:
-			images = append(images, got[i].Data)
+			a.Images = append(a.Images, got[i].Data)
+		case err == nil && hears && m.Files[file].Voice:
+			a.Notes = append(a.Notes, got[i].Data)
 		case err == nil:
-			files = append(files, document.Attachment{Name: m.Files[file].Name, Data: got[i].Data})
+			a.Files = append(a.Files, document.Attachment{Name: m.Files[file].Name, Data: got[i].Data})
 		case file < 0:
 			text = strings.TrimSpace(text + "\n\n[An attached image cannot be shown: " + err.Error() + "]")
 		default:
 			text = strings.TrimSpace(fmt.Sprintf("%s\n\n[The attached file %.120q cannot be downloaded: %v]", text, m.Files[file].Name, err))
 		}
 	}
-	return text, images, files
+	a.Text = text
 }

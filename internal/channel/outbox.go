@@ -50,12 +50,14 @@ type extra struct {
 	Emoji   string `json:"emoji,omitempty"`
 	On      string `json:"on,omitempty"`
 	Sticker string `json:"sticker,omitempty"`
+	// Speech says that the text is to be read aloud. It then becomes the File.
+	Speech bool `json:"speech,omitempty"`
 }
 
-// lane is letters that go one after another. Removals have their own, so that no reply waits for one.
+// lane is letters that go one after another. Removals and speech have their own, so that no reply waits for either.
 type lane struct {
 	Address
-	removals bool
+	removals, speech bool
 }
 
 // newLetter makes a letter that belongs to no conversation.
@@ -89,7 +91,7 @@ func (h *Hub) post(l *letter) *letter {
 		return nil
 	}
 	d.known[l.letterID], l.done = time.Time{}, make(chan struct{})
-	key := lane{l.to, l.remove != ""}
+	key := lane{l.to, l.remove != "", l.Speech}
 	queue, busy := d.lanes[key]
 	place, _ := slices.BinarySearchFunc(queue, l, func(queued, l *letter) int {
 		return cmp.Or(queued.at.Compare(l.at), cmp.Compare(queued.seq, l.seq), -1)
@@ -111,6 +113,7 @@ func (d *door) keepSweeping(ctx context.Context) {
 	}
 	d.hub.mu.Unlock()
 	close(d.loaded)
+	d.resumeHearing(ctx)
 	for Pause(ctx, d.hub.Timing.Sweep) {
 		_ = d.sweep(ctx) // it has logged the error, and the next one tries again
 	}
@@ -168,7 +171,7 @@ func (d *door) drain(key lane) {
 		h.mu.Lock()
 		d.known[l.letterID] = time.Now()
 		h.mu.Unlock()
-		if outcome == nil && !key.removals {
+		if outcome == nil && !key.removals && !key.speech {
 			d.revive(key.Chat)
 		}
 	}
@@ -177,7 +180,7 @@ func (d *door) drain(key lane) {
 // settle records how a letter's delivery ended. It fails only at shutdown.
 func (d *door) settle(l *letter, outcome error) error {
 	switch refused := refusalOf(outcome).Permanent; {
-	case outcome == nil, refused && l.remove+l.Emoji != "": // someone else has removed the message
+	case outcome == nil, refused && (l.remove+l.Emoji != "" || l.Speech): // someone else has removed the message, or the text must do
 		return d.record(l, `DELETE FROM outbox WHERE source = $1 AND seq = $2`)
 	case refused:
 		l.tried = 0

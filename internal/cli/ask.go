@@ -67,6 +67,8 @@ func attach(ctx context.Context, m *server.SendRequest, name string, data []byte
 	if picture.Is(data) {
 		p, unread := picture.Read(data)
 		m.Images, err = append(m.Images, p.Data), unread
+	} else if file := (document.Attachment{Name: name, Data: data}); file.IsSound() {
+		m.Files = append(m.Files, file)
 	} else {
 		text, unread := document.Read(ctx, name, data)
 		if len(data) > server.MaxBody/2 { // its text may still fit a request

@@ -83,7 +83,7 @@ func (r *Runner) command(ctx context.Context, in Input) func(*change) int64 {
 // slash splits an input that may be a command.
 func (in Input) slash() (name, arg string, found bool) {
 	line, found := strings.CutPrefix(strings.TrimSpace(in.Text), "/")
-	if !found || in.History != nil || in.Errand.Job != "" {
+	if !found || in.History != nil || in.Errand.Job != "" || in.Spoken {
 		return "", "", false
 	}
 	end := strings.IndexFunc(line+" ", unicode.IsSpace)

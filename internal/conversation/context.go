@@ -120,6 +120,9 @@ func (s *state) render(m waiting) llm.Message {
 	if s.room {
 		meta += `" from="` + html.EscapeString(m.From.Name) + `" role="` + string(m.From.Role)
 	}
+	if m.Spoken {
+		meta += `" spoken="Transcribed, so words may be misheard. Your answer may be read aloud: keep it short and plain.`
+	}
 	if m.Shows {
 		meta += `" shows="Mermaid; Markdown links and images to workspace files; a linked .html runs offline in a canvas`
 	}

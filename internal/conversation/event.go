@@ -85,6 +85,8 @@ type Message struct {
 	Attended bool `json:"attended,omitempty"`
 	// Shows says that the reader is shown the files that an answer links to.
 	Shows bool `json:"shows,omitempty"`
+	// Spoken says that Text was transcribed from the sender's voice.
+	Spoken bool `json:"spoken,omitempty"`
 	// Retry asks for the last answer again, in place of saying anything.
 	Retry bool `json:"retry,omitempty"`
 }
@@ -205,6 +207,8 @@ type End struct {
 	Text string `json:"text"`
 	// Cause is the whole reason, where Text keeps part of it from the conversation's audience.
 	Cause string `json:"cause,omitempty"`
+	// Spoken says that one of the messages was.
+	Spoken bool `json:"spoken,omitempty"`
 	// Truncated says that the model's output cap cut the answer short.
 	Truncated bool `json:"truncated,omitempty"`
 	// Spent says that a budget ended the turn, and Delegated that it was a sub-agent's.

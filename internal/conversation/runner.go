@@ -59,6 +59,8 @@ type Options struct {
 	Stopped func(conversation string)
 	// Recovering may be nil. Recover calls it as it starts, and then daily.
 	Recovering func(ctx context.Context)
+	// Hear may be nil, and is set before the Runner is used. It transcribes a recording.
+	Hear func(ctx context.Context, recording []byte) (string, error)
 	// RunDir holds the lock by which other processes tell that this one lives.
 	RunDir string
 }
@@ -172,6 +174,8 @@ type Input struct {
 	Attended bool
 	// Shows is as in Message.
 	Shows bool
+	// Spoken is as in Message. With it, Text is never a command.
+	Spoken bool
 	// History comes before the message in the model's context. With it, Text is never a command.
 	History *History
 	// Errand, if it names a job, also makes Text never a command.
@@ -264,7 +268,7 @@ func (c *change) say(in Input, retry, plan bool) int64 {
 		c.row.Title = cmp.Or(titleOf(in.Text), "(an image)")
 	}
 	return c.add(Body{Message: &Message{From: in.From, Text: in.Text, Pictures: in.pictures, Errand: in.Errand, Sent: time.Now().Truncate(time.Second),
-		Origin: in.Origin, Dir: in.Dir, Mode: in.Mode, Plan: plan || c.settings.Planning, Drill: in.Drill, Attended: in.Attended, Shows: in.Shows, Retry: retry}})
+		Origin: in.Origin, Dir: in.Dir, Mode: in.Mode, Plan: plan || c.settings.Planning, Drill: in.Drill, Attended: in.Attended, Shows: in.Shows, Spoken: in.Spoken, Retry: retry}})
 }
 
 // Recover takes up, now and until ctx ends, every turn whose process has gone and every approval that has expired.

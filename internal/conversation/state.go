@@ -41,6 +41,7 @@ type waiting struct {
 
 type turnState struct {
 	first    *Message
+	spoken   bool
 	messages []int64
 	usage    llm.Usage
 	open     []openCall // calls of the last reply that have no result yet
@@ -247,7 +248,7 @@ func (s *state) take(seqs []int64) {
 		if len(s.turn.messages) == 0 {
 			s.turn.first = m.Message
 		}
-		s.turn.messages = append(s.turn.messages, m.seq)
+		s.turn.messages, s.turn.spoken = append(s.turn.messages, m.seq), s.turn.spoken || m.Spoken
 		s.settings.Dir, s.settings.Mode = cmp.Or(m.Dir, s.settings.Dir), cmp.Or(m.Mode, s.settings.Mode)
 		s.settings.Model, s.exposure.Source = cmp.Or(m.Model, s.settings.Model), cmp.Or(s.exposure.Source, m.Untrusted)
 		supplied := m.Text

@@ -252,6 +252,7 @@ func (c *change) end(end End, midway string) {
 	}
 	end.Messages, end.Usage, end.Notes, end.To = c.turn.messages, c.turn.usage, c.turn.notes, c.turn.first.Origin
 	end.Job, end.Exposed, end.Passing, end.Delegated = c.turn.first.Job, c.exposure.Source, c.passing, c.turn.first.Part != nil
+	end.Spoken = c.turn.spoken
 	c.add(Body{End: &end})
 }
 

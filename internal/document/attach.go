@@ -1,6 +1,7 @@
 package document
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -25,6 +27,14 @@ const shownBytes = 16 << 10
 type Attachment struct {
 	Name string `json:"name" maxLength:"1000"`
 	Data []byte `json:"data"`
+	// Read, if set, gives the text in place of the readers here.
+	Read func(ctx context.Context, data []byte) (string, error) `json:"-"`
+}
+
+// IsSound reports whether the file's name or first bytes are those of a recording.
+func (a Attachment) IsSound() bool {
+	return slices.Contains(strings.Fields(".aac .aiff .amr .caf .flac .m4a .mp3 .oga .ogg .opus .wav .weba .wma"), strings.ToLower(path.Ext(a.Name))) ||
+		slices.ContainsFunc([]string{"OggS\x00", "fLaC", "#!AMR", "ID3\x03", "ID3\x04"}, func(mark string) bool { return bytes.HasPrefix(a.Data, []byte(mark)) })
 }
 
 // Attach stores files in a workspace, and returns what the model is told of them: the start of each, and where the rest
@@ -48,7 +58,10 @@ func Attach(ctx context.Context, workspace string, whole bool, files []Attachmen
 		} else if err := textfile.Write(root, stored, f.Data, 0o600); err != nil {
 			return "", err
 		}
-		text, err := Read(ctx, name, f.Data)
+		if f.Read == nil {
+			f.Read = func(ctx context.Context, data []byte) (string, error) { return Read(ctx, name, data) }
+		}
+		text, err := f.Read(ctx, f.Data)
 		if limit := shownBytes / len(files); err != nil {
 			text = "[This file cannot be read: " + err.Error() + ".]"
 		} else if len(text) > limit && !whole {

@@ -37,6 +37,7 @@ type SendRequest struct {
 	Drill    bool                  `json:"drill,omitempty" doc:"A safety test: its blocks do not raise the threat level"`
 	Attended bool                  `json:"attended,omitempty" doc:"Someone will answer requests for approval; otherwise they are denied"`
 	Shows    bool                  `json:"shows,omitempty" doc:"The client shows the workspace's files that an answer links to, and the model is told so"`
+	Spoken   bool                  `json:"spoken,omitempty" doc:"The text was transcribed from speech, so it is never a command, and the model is told so"`
 	Key      string                `json:"key,omitempty" maxLength:"200" doc:"Makes sending again safe: a second message with this key gets 409"`
 }
 
@@ -97,7 +98,7 @@ func (s *server) conversationRoutes(api huma.API) {
 			InConversation
 			Body SendRequest
 		}) (Receipt, error) {
-			input := conversation.Input{From: people.TheOwner(), Text: in.Body.Text, Images: in.Body.Images, Dir: in.Body.Dir, Mode: in.Body.Mode, Drill: in.Body.Drill, Attended: in.Body.Attended, Shows: in.Body.Shows}
+			input := conversation.Input{From: people.TheOwner(), Text: in.Body.Text, Images: in.Body.Images, Dir: in.Body.Dir, Mode: in.Body.Mode, Drill: in.Body.Drill, Attended: in.Body.Attended, Shows: in.Body.Shows, Spoken: in.Body.Spoken}
 			if in.Body.Key != "" {
 				input.Key = fmt.Sprintf("api:%s:%q", in.ID, in.Body.Key)
 			}
@@ -169,6 +170,11 @@ func Attach(ctx context.Context, r *conversation.Runner, id string, in *conversa
 	}
 	if text := strings.TrimSpace(in.Text); text == "" || text[0] == '/' && !strings.HasPrefix(text, "/plan ") { // a command would drop the files
 		in.Text = strings.TrimSpace("(a file) " + text)
+	}
+	for i, f := range files {
+		if r.Hear != nil && f.IsSound() {
+			files[i].Read = r.Hear
+		}
 	}
 	in.Errand.Untrusted = "an attachment"
 	in.Errand.Context, err = document.Attach(ctx, r.Agents.Workspace(c.Agent, c.Owner), in.Dir+settings.Dir != "", files)

@@ -104,6 +104,12 @@ func choices(id string) (all []string) {
 		}
 	case "mcp.transport":
 		return []string{"stdio", "http", "sse"}
+	case "voice.replies":
+		return []string{"in-kind", "always", "never"}
+	case "voice.hear.provider":
+		return []string{"local", "openai", "groq", "siliconflow", "openai-compatible"}
+	case "voice.speak.provider":
+		return []string{"local", "espeak", "openai", "minimax", "openai-compatible"}
 	case "sandbox.backend":
 		return []string{"docker", "podman"}
 	case "web.search.provider":

@@ -43,6 +43,7 @@ func Files(w http.ResponseWriter, r *http.Request) {
 	header.Set("Content-Type", kind)
 	header.Set("Content-Security-Policy", map[bool]string{false: appPolicy, true: framePolicy}[name == "app/frame.html"])
 	header.Set("Cache-Control", map[bool]string{false: "no-cache", true: "public, max-age=31536000, immutable"}[strings.HasPrefix(name, "app/built/")])
+	header.Set("Permissions-Policy", "microphone=(self), camera=(), geolocation=()")
 	header.Set("Referrer-Policy", "no-referrer")
 	header.Set("X-DNS-Prefetch-Control", "off")
 	header.Set("Vary", "Accept-Encoding")

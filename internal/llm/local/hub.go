@@ -62,12 +62,12 @@ func (s Shelf) Pull(ctx context.Context, name, source string, getenv func(string
 		return fmt.Errorf("%s is neither a .gguf file nor a repository, such as owner/repo or owner/repo:Q4_K_M", source)
 	}
 	repo, quant, _ := strings.Cut(source, ":")
-	return s.fetch(ctx, s.folder(name), name, repo, getenv, progress, func(listing []hubFile) ([]hubFile, error) { return pick(listing, quant) })
+	return s.fetch(ctx, s.folder(name), name, repo, ".", getenv, progress, func(listing []hubFile) ([]hubFile, error) { return pick(listing, quant) })
 }
 
-// Fetch is Pull for the named files of a repository, into a new folder.
+// Fetch is Pull for the named files of one folder of a repository, into a new folder.
 func (s Shelf) Fetch(ctx context.Context, folder, repo string, names []string, getenv func(string) string, progress func(done, total int64)) error {
-	return s.fetch(ctx, folder, repo, repo, getenv, progress, func(listing []hubFile) ([]hubFile, error) {
+	return s.fetch(ctx, folder, repo, repo, path.Dir(names[0]), getenv, progress, func(listing []hubFile) ([]hubFile, error) {
 		if listing = slices.DeleteFunc(listing, func(f hubFile) bool { return !slices.Contains(names, f.Path) }); len(listing) < len(names) {
 			return nil, errors.New("lacks one of " + strings.Join(names, ", "))
 		}
@@ -75,10 +75,10 @@ func (s Shelf) Fetch(ctx context.Context, folder, repo string, names []string, g
 	})
 }
 
-func (s Shelf) fetch(ctx context.Context, folder, name, repo string, getenv func(string) string, progress func(done, total int64), choose func([]hubFile) ([]hubFile, error)) error {
+func (s Shelf) fetch(ctx context.Context, folder, name, repo, under string, getenv func(string) string, progress func(done, total int64), choose func([]hubFile) ([]hubFile, error)) error {
 	h := hub{strings.TrimRight(cmp.Or(getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"), strings.TrimSpace(getenv("HF_TOKEN")), repo}
 	var listing []hubFile
-	err := h.get(ctx, "/api/models/"+repo+"/tree/main?recursive=true", 0, func(_ bool, body io.Reader) error { return json.NewDecoder(body).Decode(&listing) })
+	err := h.get(ctx, path.Join("/api/models", repo, "tree/main", under)+"?recursive=true", 0, func(_ bool, body io.Reader) error { return json.NewDecoder(body).Decode(&listing) })
 	if err != nil {
 		return fmt.Errorf("cannot list %s: %w", repo, err)
 	}
