@@ -49,7 +49,7 @@ func voiceCommand() *cobra.Command {
 }
 
 func showVoice(ctx context.Context, api *client.Client, _ []string) error {
-	needs, err := client.Do[[]voice.Need](ctx, api, http.MethodGet, "/api/voice", nil)
+	needs, err := client.Do[[]voice.Requirement](ctx, api, http.MethodGet, "/api/voice", nil)
 	for _, need := range needs {
 		fmt.Printf("%s: %s\n", need.Name, tui.OneLine(cmp.Or(need.Found, "not ready: "+need.Problem)))
 	}
@@ -115,7 +115,7 @@ func hearFile(ctx context.Context, api *client.Client, args []string) (err error
 	} else if len(audio) > maxRecording {
 		return fmt.Errorf("%s is over 7.5 MB; `ffmpeg -i FILE -ac 1 -b:a 32k small.ogg` makes it smaller", file.Name())
 	}
-	heard, err := client.Do[voice.Transcript](ctx, api, http.MethodPost, "/api/voice/hear", voice.HearRequest{Audio: audio})
+	heard, err := client.Do[voice.Transcription](ctx, api, http.MethodPost, "/api/voice/hear", voice.HearRequest{Audio: audio})
 	if err != nil {
 		return fmt.Errorf("cannot transcribe %s: %w", file.Name(), err)
 	}
@@ -140,7 +140,7 @@ func sayAloud(ctx context.Context, api *client.Client, args []string, output str
 			return err
 		}
 	}
-	said, err := client.Do[voice.Utterance](ctx, api, http.MethodPost, "/api/voice/say", request)
+	said, err := client.Do[voice.SaidAloud](ctx, api, http.MethodPost, "/api/voice/say", request)
 	switch {
 	case err != nil:
 		return err

@@ -16,8 +16,8 @@ type HearRequest struct {
 	Audio []byte `json:"audio" doc:"Up to 10 minutes in any common format, in base64. 16-bit mono WAV at 16 kHz needs no ffmpeg"`
 }
 
-// Transcript is what was said in one.
-type Transcript struct {
+// Transcription is what was said in one.
+type Transcription struct {
 	Text string `json:"text" doc:"Empty if no one spoke"`
 }
 
@@ -30,15 +30,15 @@ type SayRequest struct {
 	Growing bool   `json:"growing,omitempty" doc:"More text will follow, so an unfinished sentence is left for later"`
 }
 
-// Utterance is speech.
-type Utterance struct {
+// SaidAloud is speech.
+type SaidAloud struct {
 	Audio []byte `json:"audio,omitempty" doc:"In base64. Absent if there is nothing to say"`
 	Next  int    `json:"next" doc:"Where to go on from"`
 	More  bool   `json:"more,omitempty" doc:"The text has more to say"`
 }
 
 // Say reads aloud as much as is asked for.
-func (v *Voice) Say(ctx context.Context, in SayRequest) (out Utterance, err error) {
+func (v *Voice) Say(ctx context.Context, in SayRequest) (out SaidAloud, err error) {
 	var texts []string
 	out.Next = in.From
 	length := 0
@@ -82,18 +82,18 @@ func withStatus(err error) error {
 // Routes adds both directions to the API.
 func (v *Voice) Routes(api huma.API) {
 	server.Route(api, http.MethodGet, "/api/voice", "get-voice", "Say what hears and speaks, or what is missing",
-		func(context.Context, *struct{}) ([]Need, error) { return v.Needs(), nil })
+		func(context.Context, *struct{}) ([]Requirement, error) { return v.Needs(), nil })
 	server.Route(api, http.MethodPost, "/api/voice/prepare", "prepare-voice", "Get ready for a spoken conversation; 501 says what is missing",
 		func(ctx context.Context, _ *struct{}) (server.Done, error) {
 			return server.Done{}, withStatus(v.prepare(ctx))
 		})
 	server.Route(api, http.MethodPost, "/api/voice/hear", "hear", "Turn speech into text",
-		func(ctx context.Context, in *struct{ Body HearRequest }) (Transcript, error) {
+		func(ctx context.Context, in *struct{ Body HearRequest }) (Transcription, error) {
 			text, err := v.Hear(ctx, in.Body.Audio)
-			return Transcript{text}, withStatus(err)
+			return Transcription{text}, withStatus(err)
 		})
 	server.Route(api, http.MethodPost, "/api/voice/say", "say", "Turn text into speech",
-		func(ctx context.Context, in *struct{ Body SayRequest }) (Utterance, error) {
+		func(ctx context.Context, in *struct{ Body SayRequest }) (SaidAloud, error) {
 			out, err := v.Say(ctx, in.Body)
 			return out, withStatus(err)
 		})

@@ -171,24 +171,24 @@ func (v *Voice) Note(ctx context.Context, text string) ([]byte, error) {
 	return said.Audio, err
 }
 
-// Need is one of the things that voice needs.
-type Need struct {
+// Requirement is one of the things that voice needs.
+type Requirement struct {
 	Name    string `json:"name"`
 	Found   string `json:"found,omitempty" doc:"What does the work"`
 	Problem string `json:"problem,omitempty" doc:"What is missing, and how to get it"`
 }
 
 // Needs looks for each of them, and runs none.
-func (v *Voice) Needs() []Need {
-	need := func(name, found string, err error) Need {
+func (v *Voice) Needs() []Requirement {
+	need := func(name, found string, err error) Requirement {
 		if err != nil {
-			return Need{Name: name, Problem: err.Error()}
+			return Requirement{Name: name, Problem: err.Error()}
 		}
-		return Need{Name: name, Found: found}
+		return Requirement{Name: name, Found: found}
 	}
 	c := v.Settings().usual()
 	_, ear, deaf := v.ear(c)
 	_, mouth, mute := v.mouth(c)
 	ffmpeg, err := ffmpegEngine().Find("")
-	return []Need{need("Speech to text", ear, deaf), need("Text to speech", mouth, mute), need("Voice notes", ffmpeg, err)}
+	return []Requirement{need("Speech to text", ear, deaf), need("Text to speech", mouth, mute), need("Voice notes", ffmpeg, err)}
 }

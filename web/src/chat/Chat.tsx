@@ -3,10 +3,11 @@ import { useEffect, useMemo, useState } from "react";
 import { Link, useLocation, useRoute } from "wouter";
 import { api, body, http, live, type Schemas } from "../api";
 import { prefer } from "../preferences";
+import { useStore } from "../store";
 import { Button, IconButton, useAction, useTitle } from "../ui/kit";
 import { Composer } from "./Composer";
 import { Conversations } from "./Conversations";
-import { moveDraft, setDraft } from "./drafts";
+import { handsFree, moveDraft, setDraft } from "./drafts";
 import { Canvas, Workspace } from "./files";
 import { send } from "./outbox";
 import { Thread } from "./Thread";
@@ -62,6 +63,12 @@ function Blank() {
       () => {}, // sending tries again
     );
   }, []);
+  const talking = useStore(handsFree) === ready && ready;
+  useEffect(() => {
+    if (!talking) return;
+    moveDraft("", talking);
+    navigate(`/chat/${talking}`, { replace: true });
+  }, [talking, navigate]);
   async function submit(message: Schemas["SendRequest"]) {
     const id = ready || (await opening()).id;
     send(id, message);

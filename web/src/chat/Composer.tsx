@@ -1,9 +1,9 @@
-import { ArrowUp, ListTodo, Paperclip, Square, X } from "lucide-react";
+import { ArrowUp, ListTodo, Mic, Paperclip, Square, X } from "lucide-react";
 import { type KeyboardEvent, useLayoutEffect, useRef, useState } from "react";
 import { api, type Schemas } from "../api";
 import { useStore } from "../store";
 import { Button, IconButton, reason, toast } from "../ui/kit";
-import { drafts, extras, restoreDraft, setDraft, setExtras } from "./drafts";
+import { drafts, extras, handsFree, restoreDraft, setDraft, setExtras } from "./drafts";
 import { dataURL } from "./files";
 import { t } from "./words";
 
@@ -23,6 +23,7 @@ interface Props {
 export function Composer({ id, draft = id, busy, submit }: Props) {
   const text = useStore(drafts)[draft] ?? "";
   const { files = [], planning = false } = useStore(extras)[draft] ?? {};
+  const talking = useStore(handsFree) === id;
   const setFiles = (files: File[]) => setExtras(draft, { files });
   const [sending, setSending] = useState(false);
   const [picked, pick] = useState(0);
@@ -184,6 +185,7 @@ export function Composer({ id, draft = id, busy, submit }: Props) {
           </select>
         )}
         <span className="grow" />
+        {!talking && <IconButton icon={Mic} label={t("Talk hands-free")} onClick={() => handsFree.set(id)} />}
         {busy && <IconButton look="plain" icon={Square} label={t("Stop")} onClick={() => submit({ text: "/stop" })} />}
         <IconButton type="submit" look="primary" icon={ArrowUp} label={t("Send")} disabled={sending || (!text.trim() && files.length === 0)} />
       </div>

@@ -1,5 +1,5 @@
 import { ArrowDown, Play } from "lucide-react";
-import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
+import { lazy, Suspense, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
 import { api, queries } from "../api";
 import { useStore } from "../store";
 import { Approval } from "../ui/Approval";
@@ -7,12 +7,14 @@ import { Thought } from "../ui/Fold";
 import { Button, IconButton, Loading, Problem, reason, toast } from "../ui/kit";
 import { Markdown } from "../ui/Markdown";
 import { Composer } from "./Composer";
-import { restoreDraft } from "./drafts";
+import { handsFree, restoreDraft } from "./drafts";
 import { Entry } from "./Entry";
 import { follow } from "./follow";
 import { fold } from "./items";
 import { discard, outbox, send } from "./outbox";
 import { t } from "./words";
+
+const HandsFree = lazy(() => import("./voice/HandsFree"));
 
 /** Keeps the end in view while the reader is there, and their place when earlier messages are put above. */
 function useScroll(first: number | undefined) {
@@ -56,6 +58,7 @@ export function Thread({ id }: { id: string }) {
   const { items, approval, busy, planned } = useMemo(() => fold(events ?? [], wasBusy), [events, wasBusy]);
   const letters = useStore(outbox).filter((letter) => letter.conversation === id);
   const theirs = (api.useQuery("get", "/api/conversations/{id}", { params: { path: { id } } }).data?.owner ?? "owner") !== "owner";
+  const talking = useStore(handsFree) === id;
   const first = events?.[0]?.seq;
   const { scroller, away, toEnd } = useScroll(first);
   const ending = items.findLast((item) => item.event.end)?.event;
@@ -112,6 +115,7 @@ export function Thread({ id }: { id: string }) {
         <p className="warn" role="status">
           {offline && t("Reconnecting…")}
         </p>
+        <Suspense>{talking && events && <HandsFree id={id} view={view} busy={busy} />}</Suspense>
         {theirs ? (
           <small>{t("This is someone else's conversation, so you can only read it.")}</small>
         ) : (

@@ -6,6 +6,9 @@ export const drafts = stored<Record<string, string>>("drafts", {});
 /** What goes with a draft. It lasts as long as the page. */
 export const extras = store<Record<string, { files?: File[]; planning?: boolean } | undefined>>({});
 
+/** The conversation that the microphone is on in, if any. */
+export const handsFree = store("");
+
 export function setDraft(id: string, text: string) {
   const { [id]: _, ...others } = drafts.get();
   drafts.set(text ? { ...others, [id]: text } : others);

@@ -12,6 +12,9 @@ export function about(id: string) {
 }
 
 const choices = words<string>({
+  "in-kind": ["以语音回复语音", "以語音回覆語音", "音声には音声で"],
+  always: ["总是", "一律", "常に"],
+  never: ["从不", "永不", "しない"],
   none: ["无", "無", "なし"],
   low: ["低", "低", "低"],
   medium: ["中", "中", "中"],
