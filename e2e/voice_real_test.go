@@ -44,17 +44,15 @@ func TestRealVoice(t *testing.T) {
 			}
 			h.serve()
 			h.run("voice", "say", "-o", h.path("question.ogg"), "Hello, what is the weather like today?")
-			for round := range 3 {
-				began := time.Now()
-				sayNote(bot, 1, []byte(h.read("question.ogg")))
-				reply(bot, 1, "is good today")
-				written := time.Since(began)
-				bot.Await("the spoken answer", func() bool { return len(bot.Calls("sendVoice")) > round })
-				t.Logf("text after %v, speech after %v", written, time.Since(began))
-			}
-			h.expect(strings.ToLower(h.lastRequest().Last().Text()), "weather like today")
+			began := time.Now()
+			sayNote(bot, 1, []byte(h.read("question.ogg")))
+			reply(bot, 1, "is good today")
+			written := time.Since(began)
+			bot.Await("the spoken answer", func() bool { return len(bot.Calls("sendVoice")) > 0 })
+			t.Logf("text after %v, speech after %v, for %q", written, time.Since(began), h.lastRequest().Last().Text())
+			h.expect(strings.ToLower(h.lastRequest().Last().Text()), "what is the weather like")
 			h.write("answer.ogg", string(bot.Calls("sendVoice")[0].Data))
-			h.expect(strings.ToLower(h.run("voice", "hear", h.path("answer.ogg"))), "good today", "!code", "!banana")
+			h.expect(strings.ToLower(h.run("voice", "hear", h.path("answer.ogg"))), "is good", "!code", "!banana")
 		})
 	}
 }

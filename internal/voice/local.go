@@ -30,7 +30,7 @@ const (
 
 func whisperEngine() engine.Engine {
 	return engine.Engine{Name: "whisper.cpp", For: "speech to text", Programs: []string{"whisper-cli", "whisper-cpp"},
-		Get: map[string]string{"darwin": "brew install whisper-cpp", "": "install whisper.cpp from your package manager or conda-forge, or from https://github.com/ggml-org/whisper.cpp/releases"}}
+		Get: map[string]string{"darwin": "brew install whisper-cpp", "": "install it from your package manager, or from https://github.com/ggml-org/whisper.cpp"}}
 }
 
 func piperEngine() engine.Engine {
@@ -119,6 +119,9 @@ func (v *Voice) whisper(ctx context.Context, program, model, language string, s 
 	}
 	defer leave()
 	args := []string{"--model", model, "--language", cmp.Or(language, "auto"), "--beam-size", "1", "--no-prints", "--output-txt", "--output-file", "-", "--file", "-"}
+	if s.length() < 12*time.Second { // it would work through 30 seconds, and this is half of that
+		args = append(args, "--audio-ctx", "768")
+	}
 	out, err := run(ctx, 5*time.Minute+5*s.length(), s.wav(), program, args...)
 	return noises().ReplaceAllString(string(out), ""), err
 }

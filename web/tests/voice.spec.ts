@@ -25,7 +25,15 @@ const test = base.extend({
 test("speech is found above steady noise, and a click is not speech", () => {
   const found = [];
   const take = detector(0.02, { began: () => found.push("began"), ended: (frames) => found.push(frames.length) });
-  for (const [level, frames] of [[0.03, 200], [0.5, 3], [0.03, 50], [0.3, 40], [0.03, 20], [0.3, 40], [0.03, 100]])
+  for (const [level, frames] of [
+    [0.03, 200],
+    [0.5, 3],
+    [0.03, 50],
+    [0.3, 40],
+    [0.03, 20],
+    [0.3, 40],
+    [0.03, 100],
+  ])
     for (let i = 0; i < frames; i++) take(new Float32Array(8).fill(level));
   expect(found).toEqual(["began", expect.any(Number)]);
   expect(found[1]).toBeGreaterThan(150);
@@ -99,7 +107,12 @@ test("hands-free speaks from the first sentence, and is steered and stopped by s
   expect(JSON.stringify(chela.model.requests[1].messages.at(-1))).toContain("No, in Oslo.");
 
   heard.push("Stop!");
-  await expect(page.locator(".thread").getByText(/^Stopped/).first()).toBeVisible(patiently);
+  await expect(
+    page
+      .locator(".thread")
+      .getByText(/^Stopped/)
+      .first(),
+  ).toBeVisible(patiently);
   expect(await sounding()).toBe(0);
   expect(said).toEqual(["It is sunny.", "Rain in Oslo."]);
   await page.getByRole("button", { name: "End", exact: true }).click();

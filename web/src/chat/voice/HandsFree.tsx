@@ -80,9 +80,9 @@ export default function HandsFree({ id, view, busy }: { id: string; view: Store<
         .then(() => listen(signal, { began, ended, lost }).then(() => setReady(true), lost))
         .catch(end);
     return () => {
-leaving.abort();
-handsFree.set("");
-};
+      leaving.abort();
+      handsFree.set("");
+    };
   }, [id, view]);
 
   const state = !ready ? "Getting ready…" : hearing ? "Hearing you…" : playing ? "Speaking. Talk to interrupt." : "Listening";
