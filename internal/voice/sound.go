@@ -125,7 +125,9 @@ func (v *Voice) confined(ctx context.Context, input []byte, command string) ([]b
 		}
 	}()
 	out, unread := io.ReadAll(io.LimitReader(conn, maxOutput))
-	if code, err := process.Wait(); code != 0 || unread != nil || err != nil {
+	if code, err := process.Wait(); code == 126 || code == 127 {
+		return nil, errors.New("ffmpeg cannot be started in the sandbox; install the system's own package of it")
+	} else if code != 0 || unread != nil || err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return out, nil
