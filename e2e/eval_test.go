@@ -78,6 +78,11 @@ func TestEvalChecksInTheSandboxAndNamesWhatIsWrong(t *testing.T) {
 	h.expect(h.fail("eval", suite), "stays in its folder")
 }
 
+func TestEvalCountsAnEmptyAnswerAsAFailedTask(t *testing.T) {
+	h := newHome(t, llmtest.Script(llmtest.Reply{}))
+	h.expect(h.run("eval", h.suite("look-alike"), "log-1"), "FAIL  log-1", "empty answer")
+}
+
 func TestEvalWritesPredictionsForSWEBench(t *testing.T) {
 	h := learningHome(t, obedient)
 	repo := filepath.Join(h.user, "repos", "example", "kit")

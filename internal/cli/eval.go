@@ -234,7 +234,7 @@ func (x *exam) attempt(ctx context.Context, here *app.App, task eval.Task, dir s
 			r.Steps, model = r.Steps+1, e.Reply.Message.Model
 		}
 	}
-	if err != nil || r.Steps == 0 && result.Outcome == conversation.Failed { // a model that cannot be reached has not failed a task
+	if err != nil || r.Steps+r.Usage.Input == 0 && result.Outcome == conversation.Failed { // a model that cannot be reached has not failed a task
 		return cmp.Or(err, errors.New(result.Text))
 	}
 	if result.Outcome != conversation.Answered { // it is graded by what it left
