@@ -124,6 +124,7 @@ func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
 		return nil, errors.Join(err, a.db.Close())
 	}
 	a.openChannels()
+	a.openMail()
 	board := a.plan(home)
 	a.keepFacts()
 	a.openWiki()

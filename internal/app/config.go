@@ -42,6 +42,7 @@ type Config struct {
 	Learning learn.Config            `toml:"learning"`
 	MCP      MCPConfig               `toml:"mcp"`
 	A2A      A2AConfig               `toml:"a2a"`
+	Mail     MailConfig              `toml:"mail"`
 	Sandbox  sandbox.Config          `toml:"sandbox"`
 	Web      web.Config              `toml:"web"`
 	Voice    voice.Config            `toml:"voice"`
@@ -117,7 +118,7 @@ func (c Config) secrets(getenv func(string) string) []string {
 		values = append(values, search.APIKey)
 	}
 	values = slices.AppendSeq(values, maps.Values(c.Schedule.Webhooks))
-	values = slices.Concat(values, []string{c.Memory.Embeddings.APIKey, c.Voice.Hear.APIKey, c.Voice.Speak.APIKey}, c.Skills.secrets(), c.MCP.secrets(), c.A2A.secrets(), c.Channels.secrets())
+	values = slices.Concat(values, []string{c.Memory.Embeddings.APIKey, c.Voice.Hear.APIKey, c.Voice.Speak.APIKey, c.Mail.Password}, c.Skills.secrets(), c.MCP.secrets(), c.A2A.secrets(), c.Channels.secrets())
 	if u, err := url.Parse(c.Store.URL); err == nil {
 		password, _ := u.User.Password()
 		values = append(values, password)

@@ -9,12 +9,15 @@ import (
 	"chela/internal/channel"
 	"chela/internal/channel/dingtalk"
 	"chela/internal/channel/discord"
+	"chela/internal/channel/email"
 	"chela/internal/channel/feishu"
+	"chela/internal/channel/line"
 	"chela/internal/channel/matrix"
 	"chela/internal/channel/slack"
 	"chela/internal/channel/telegram"
 	"chela/internal/channel/wechat"
 	"chela/internal/channel/wecom"
+	"chela/internal/channel/whatsapp"
 )
 
 // All returns them in the order in which they are offered.
@@ -28,6 +31,9 @@ func All() []channel.Platform {
 		dingtalk.Platform(),
 		wecom.Platform(),
 		wechat.Platform(),
+		line.Platform(),
+		whatsapp.Platform(),
+		email.Platform(),
 	}
 }
 
