@@ -276,7 +276,8 @@ func (contract) restart(w *World) {
 	close(stopped)
 	w.Start().Find(0, "the last part", func(p Post) bool { return strings.Contains(p.Text, "The end.") })
 	w.inOrderOnce(words)
-	w.Equal("model calls", len(w.Model.Requests()), 1)
+	asked := slices.DeleteFunc(slices.Clone(w.Model.Requests()), func(r llmtest.Request) bool { return !strings.HasSuffix(r.Last().Text(), "\nlong") }) // a long answer may be summarised
+	w.Equal("model calls", len(asked), 1)
 }
 
 func (w *World) request() Post {
