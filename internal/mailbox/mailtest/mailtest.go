@@ -129,6 +129,8 @@ alias_maps =
 inet_interfaces = 127.0.0.1
 inet_protocols = ipv4
 in_flow_delay = 0
+# It gives up if Dovecot is not yet there, and by default tries again only after a minute.
+service_throttle_time = 1s
 default_transport = error
 virtual_mailbox_domains = example.org
 virtual_transport = lmtp:unix:DIR/run/lmtp
