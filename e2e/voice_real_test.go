@@ -21,40 +21,34 @@ import (
 	"chela/internal/llm/local"
 )
 
-// TestRealVoice has a question that Piper or espeak-ng speaks go through Whisper into a turn, and Whisper read the answer. See docs/voice.md.
+// TestRealVoice has a question that Piper speaks go through Whisper into a turn, and Whisper read the answer. See docs/voice.md.
 func TestRealVoice(t *testing.T) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		t.Fatal(err)
 	}
 	model := whisperModel(t, filepath.Join(cache, "chela-test"), "openai/whisper-tiny")
-	for _, provider := range []string{"local", "espeak"} {
-		t.Run(provider, func(t *testing.T) {
-			h := newHome(t, func(llmtest.Request) llmtest.Reply {
-				return llmtest.Reply{Text: "The **weather** is good today.\n\n```\nsecret code\n```\n\nSee https://example.org/banana"}
-			})
-			h.needPrograms("ffmpeg", "whisper-cli", map[string]string{"local": "piper", "espeak": "espeak-ng"}[provider])
-			bot := h.telegram(1)
-			h.more("[voice]\nlanguage = \"en\"\n[voice.hear]\nmodel = %q\n[voice.speak]\nprovider = %q\n", model, provider)
-			if provider == "local" {
-				h.env = append(h.env, slices.DeleteFunc(os.Environ(), func(v string) bool {
-					return !strings.HasPrefix(v, "HF_") && !strings.HasPrefix(v, "SSL_") && !strings.Contains(strings.ToUpper(v), "_PROXY=")
-				})...)
-				h.expect(h.run("voice", "pull"), "Piper with en_US")
-			}
-			h.serve()
-			h.run("voice", "say", "-o", h.path("question.ogg"), "Hello, what is the weather like today?")
-			began := time.Now()
-			sayNote(bot, 1, []byte(h.read("question.ogg")))
-			reply(bot, 1, "is good today")
-			written := time.Since(began)
-			bot.Await("the spoken answer", func() bool { return len(bot.Calls("sendVoice")) > 0 })
-			t.Logf("text after %v, speech after %v, for %q", written, time.Since(began), h.lastRequest().Last().Text())
-			h.expect(strings.ToLower(h.lastRequest().Last().Text()), "what is the weather like")
-			h.write("answer.ogg", string(bot.Calls("sendVoice")[0].Data))
-			h.expect(strings.ToLower(h.run("voice", "hear", h.path("answer.ogg"))), "is good", "!code", "!banana")
-		})
-	}
+	h := newHome(t, func(llmtest.Request) llmtest.Reply {
+		return llmtest.Reply{Text: "The **weather** is good today.\n\n```\nsecret code\n```\n\nSee https://example.org/banana"}
+	})
+	h.needPrograms("ffmpeg", "whisper-cli", "piper")
+	bot := h.telegram(1)
+	h.more("[voice]\nlanguage = \"en\"\n[voice.hear]\nmodel = %q\n", model)
+	h.env = append(h.env, slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return !strings.HasPrefix(v, "HF_") && !strings.HasPrefix(v, "SSL_") && !strings.Contains(strings.ToUpper(v), "_PROXY=")
+	})...)
+	h.expect(h.run("voice", "pull"), "Piper with en_US")
+	h.serve()
+	h.run("voice", "say", "-o", h.path("question.ogg"), "Hello, what is the weather like today?")
+	began := time.Now()
+	sayNote(bot, 1, []byte(h.read("question.ogg")))
+	reply(bot, 1, "is good today")
+	written := time.Since(began)
+	bot.Await("the spoken answer", func() bool { return len(bot.Calls("sendVoice")) > 0 })
+	t.Logf("text after %v, speech after %v, for %q", written, time.Since(began), h.lastRequest().Last().Text())
+	h.expect(strings.ToLower(h.lastRequest().Last().Text()), "what is the weather like")
+	h.write("answer.ogg", string(bot.Calls("sendVoice")[0].Data))
+	h.expect(strings.ToLower(h.run("voice", "hear", h.path("answer.ogg"))), "is good", "!code", "!banana")
 }
 
 // whisperModel returns a file for whisper.cpp, which it makes once from the weights that OpenAI publishes.

@@ -30,7 +30,7 @@ const (
 
 func whisperEngine() engine.Engine {
 	return engine.Engine{Name: "whisper.cpp", For: "speech to text", Programs: []string{"whisper-cli", "whisper-cpp"},
-		Get: map[string]string{"darwin": "brew install whisper-cpp", "": "install it from your package manager, or from https://github.com/ggml-org/whisper.cpp"}}
+		Get: map[string]string{"darwin": "brew install whisper-cpp", "": "use your package manager or github.com/ggml-org/whisper.cpp, then run `chela voice pull`"}}
 }
 
 func piperEngine() engine.Engine {
