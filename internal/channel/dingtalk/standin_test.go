@@ -18,15 +18,14 @@ import (
 
 	"chela/internal/channel"
 	"chela/internal/channel/channeltest"
-	"chela/internal/channel/channeltest/standin"
 )
 
 const app, secret, room = "dingabcdefgh", "client-secret-of-the-stand-in", "cidRoom+/=="
 
 // platform is DingTalk, as its documents and its SDK describe it.
 type platform struct {
-	standin.Line
-	standin.Files
+	channeltest.Line
+	channeltest.Files
 	url                   string
 	serial, epoch, pushes atomic.Int64
 	tickets, sessions     sync.Map
@@ -35,7 +34,7 @@ type platform struct {
 }
 
 func start(board *channeltest.Board) channeltest.StandIn {
-	p, mux := &platform{Line: standin.Line{Board: board, Kind: websocket.MessageText}}, http.NewServeMux()
+	p, mux := &platform{Line: channeltest.Line{Board: board, Kind: websocket.MessageText}}, http.NewServeMux()
 	server := httptest.NewServer(mux)
 	board.T.Cleanup(server.Close)
 	p.url = server.URL
@@ -49,7 +48,7 @@ func start(board *channeltest.Board) channeltest.StandIn {
 	mux.HandleFunc("POST /", func(w http.ResponseWriter, r *http.Request) {
 		status, answer := p.answer(r)
 		w.WriteHeader(status)
-		_, _ = w.Write(standin.JSON(answer))
+		_, _ = w.Write(channeltest.JSON(answer))
 	})
 	return p
 }
@@ -159,7 +158,7 @@ func (p *platform) show(c card) (channeltest.Post, bool) {
 	if strings.Contains(strings.ToLower(c.Text+c.Content), "dtmd://") {
 		p.T.Errorf("text can send a command: %q", c.Text+c.Content)
 	}
-	post, file := standin.Markdown(p.Board, c.Text), p.Get(c.PhotoURL+c.MediaID)
+	post, file := channeltest.Markdown(p.Board, c.Text), p.Get(c.PhotoURL+c.MediaID)
 	post.Text, post.Kind, post.Name, post.Data = post.Text+c.Content, file.Type, c.FileName, file.Data
 	for _, button := range c.Btns {
 		command, _ := url.PathUnescape(strings.TrimPrefix(button.ActionURL, "dtmd://dingtalkclient/sendMessage?content="))
@@ -197,7 +196,7 @@ func (p *platform) socket(w http.ResponseWriter, r *http.Request) {
 
 func (p *platform) emit(n int, kind, topic string, data fields) {
 	id := fmt.Sprint("frame-", p.serial.Add(1))
-	p.Deliver(id, n, standin.JSON(fields{"specVersion": "1.0", "type": kind, "headers": fields{"topic": topic, "messageId": id, "contentType": "application/json"}, "data": string(standin.JSON(data))}))
+	p.Deliver(id, n, channeltest.JSON(fields{"specVersion": "1.0", "type": kind, "headers": fields{"topic": topic, "messageId": id, "contentType": "application/json"}, "data": string(channeltest.JSON(data))}))
 }
 
 // write delivers a message, whose own fields take the place of the usual ones.

@@ -19,7 +19,6 @@ import (
 
 	"chela/internal/channel"
 	"chela/internal/channel/channeltest"
-	"chela/internal/channel/channeltest/standin"
 )
 
 const (
@@ -29,8 +28,8 @@ const (
 
 // platform is Feishu, as its documents and its SDK describe it.
 type platform struct {
-	standin.Line
-	standin.Files
+	channeltest.Line
+	channeltest.Files
 	url      string
 	epoch    atomic.Int64 // tokens of an earlier one are stale
 	events   atomic.Int64
@@ -40,7 +39,7 @@ type platform struct {
 }
 
 func start(board *channeltest.Board) channeltest.StandIn {
-	p, mux := &platform{Line: standin.Line{Board: board, Kind: websocket.MessageBinary}}, http.NewServeMux()
+	p, mux := &platform{Line: channeltest.Line{Board: board, Kind: websocket.MessageBinary}}, http.NewServeMux()
 	server := httptest.NewServer(mux)
 	board.T.Cleanup(server.Close)
 	p.url = server.URL
@@ -51,7 +50,7 @@ func start(board *channeltest.Board) channeltest.StandIn {
 			refuse(w, 200, 10014, "app secret invalid")
 			return
 		}
-		_, _ = w.Write(standin.JSON(fields{"code": 0, "tenant_access_token": fmt.Sprint("t-", p.epoch.Load()), "expire": 7200}))
+		_, _ = w.Write(channeltest.JSON(fields{"code": 0, "tenant_access_token": fmt.Sprint("t-", p.epoch.Load()), "expire": 7200}))
 	})
 	mux.HandleFunc("POST /callback/ws/endpoint", func(w http.ResponseWriter, r *http.Request) {
 		var in map[string]string
@@ -64,7 +63,7 @@ func start(board *channeltest.Board) channeltest.StandIn {
 	mux.HandleFunc("GET /ws/v2", p.socket)
 	for pattern, handle := range map[string]http.HandlerFunc{
 		"GET /bot/v3/info": func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = w.Write(standin.JSON(fields{"code": 0, "bot": fields{"app_name": "Helper", "open_id": "ou_bot"}}))
+			_, _ = w.Write(channeltest.JSON(fields{"code": 0, "bot": fields{"app_name": "Helper", "open_id": "ou_bot"}}))
 		},
 		"GET /contact/v3/users/{id}": func(w http.ResponseWriter, r *http.Request) {
 			succeed(w, fields{"user": fields{"name": "Person " + strings.ToUpper(r.PathValue("id")[3:])}})
@@ -108,12 +107,12 @@ func start(board *channeltest.Board) channeltest.StandIn {
 }
 
 func succeed(w http.ResponseWriter, data fields) {
-	_, _ = w.Write(standin.JSON(fields{"code": 0, "msg": "success", "data": data}))
+	_, _ = w.Write(channeltest.JSON(fields{"code": 0, "msg": "success", "data": data}))
 }
 
 func refuse(w http.ResponseWriter, status, code int, why string) {
 	w.WriteHeader(status)
-	_, _ = w.Write(standin.JSON(fields{"code": code, "msg": why}))
+	_, _ = w.Write(channeltest.JSON(fields{"code": code, "msg": why}))
 }
 
 func (p *platform) Config() channel.Config {
@@ -167,7 +166,7 @@ func (p *platform) show(kind, content string) (post channeltest.Post, why string
 	switch file := p.Get(c.Image + c.File); {
 	case kind == "interactive" && c.Schema == "2.0" && c.Config.Shared:
 		source := c.Body.Elements[0].Content
-		if post = standin.Markdown(p.Board, source); len(regexp.MustCompile(`(?m)^\| ?-`).FindAllString(source, -1)) > 5 {
+		if post = channeltest.Markdown(p.Board, source); len(regexp.MustCompile(`(?m)^\| ?-`).FindAllString(source, -1)) > 5 {
 			return post, "card table number over limit"
 		}
 		for _, column := range c.Body.Elements[len(c.Body.Elements)-1].Columns {
@@ -271,7 +270,7 @@ func (p *platform) socket(w http.ResponseWriter, r *http.Request) {
 // emit cuts an event into pieces, and sends the last first. A message that comes again has a new event ID.
 func (p *platform) emit(n int, kind string, event fields) {
 	id := fmt.Sprint("e", p.events.Add(1))
-	payload := standin.JSON(fields{"schema": "2.0", "header": fields{"event_id": id, "event_type": kind, "app_id": app}, "event": event})
+	payload := channeltest.JSON(fields{"schema": "2.0", "header": fields{"event_id": id, "event_type": kind, "app_id": app}, "event": event})
 	parts := slices.Collect(slices.Chunk(payload, 300))
 	var frames [][]byte
 	for i, part := range slices.Backward(parts) {
@@ -281,7 +280,7 @@ func (p *platform) emit(n int, kind string, event fields) {
 }
 
 func (p *platform) write(n int, from, kind string, content, m fields) {
-	m["message_id"], m["message_type"], m["content"], m["chat_id"] = fmt.Sprint("om_", n), kind, string(standin.JSON(content)), cmp.Or[any](m["chat_id"], "oc_"+from[3:])
+	m["message_id"], m["message_type"], m["content"], m["chat_id"] = fmt.Sprint("om_", n), kind, string(channeltest.JSON(content)), cmp.Or[any](m["chat_id"], "oc_"+from[3:])
 	m["chat_type"] = map[bool]string{true: "group", false: "p2p"}[m["chat_id"] == room]
 	p.emit(n, "im.message.receive_v1", fields{"sender": fields{"sender_id": fields{"open_id": from}, "sender_type": "user"}, "message": m})
 }

@@ -20,7 +20,6 @@ import (
 
 	"chela/internal/channel"
 	"chela/internal/channel/channeltest"
-	"chela/internal/channel/channeltest/standin"
 )
 
 const botID, token, fileKey = "b0t@im.bot", "b0t@im.bot:token-of-the-stand-in", "0123456789abcdef"
@@ -28,7 +27,7 @@ const botID, token, fileKey = "b0t@im.bot", "b0t@im.bot:token-of-the-stand-in", 
 // platform is iLink, as Tencent's own client speaks it.
 type platform struct {
 	*channeltest.Board
-	standin.Files
+	channeltest.Files
 	server *httptest.Server
 
 	mu      sync.Mutex
@@ -81,7 +80,7 @@ func start(board *channeltest.Board) channeltest.StandIn {
 	mux.HandleFunc("/ilink/bot/{method...}", func(w http.ResponseWriter, r *http.Request) {
 		status, answer := p.answer(r)
 		w.WriteHeader(status)
-		_, _ = w.Write(standin.JSON(answer))
+		_, _ = w.Write(channeltest.JSON(answer))
 	})
 	mux.HandleFunc("/c2c/{key}", p.store)
 	return p
@@ -179,7 +178,7 @@ func (p *platform) answer(r *http.Request) (int, fields) {
 
 func (p *platform) post(r *http.Request, in request) (int, fields) {
 	it, closed := in.Msg.Items[0], fields{"ret": -2, "errmsg": "prepare failed"}
-	post, attached := standin.Markdown(p.Board, it.Text.Text), map[int]stored{2: it.Image, 4: it.File}[it.Type]
+	post, attached := channeltest.Markdown(p.Board, it.Text.Text), map[int]stored{2: it.Image, 4: it.File}[it.Type]
 	file := p.Get(attached.Media.Query)
 	post.At.Chat, post.Key, post.Kind, post.Name, post.Data = in.Msg.To, in.Msg.Client, file.Type, attached.Name, file.Data
 	if len(utf16.Encode([]rune(it.Text.Text))) > 4000 || string(attached.Media.Key) != file.Name || it.Type == 4 && it.File.Len != fmt.Sprint(len(file.Data)) {

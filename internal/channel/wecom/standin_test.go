@@ -22,15 +22,14 @@ import (
 
 	"chela/internal/channel"
 	"chela/internal/channel/channeltest"
-	"chela/internal/channel/channeltest/standin"
 )
 
 const botID, secret, fileKey = "aib-stand-in", "secret-of-the-stand-in", "0123456789abcdefghijklmnopqrstuv"
 
 // platform is WeCom, as its documents and its SDK describe it. It delivers once, and is never told that anything arrived.
 type platform struct {
-	standin.Line
-	standin.Files
+	channeltest.Line
+	channeltest.Files
 	url                            string
 	serial                         atomic.Int64
 	chats, requests, streams, used sync.Map
@@ -65,7 +64,7 @@ type request struct {
 }
 
 func start(board *channeltest.Board) channeltest.StandIn {
-	p, mux := &platform{Line: standin.Line{Board: board, Kind: websocket.MessageText}, uploads: map[string]*request{}}, http.NewServeMux()
+	p, mux := &platform{Line: channeltest.Line{Board: board, Kind: websocket.MessageText}, uploads: map[string]*request{}}, http.NewServeMux()
 	server := httptest.NewServer(mux)
 	board.T.Cleanup(server.Close)
 	p.url = server.URL
@@ -106,7 +105,7 @@ func (p *platform) socket(w http.ResponseWriter, r *http.Request) {
 		}
 		_ = json.Unmarshal(data, &f)
 		answer := func(code int, body fields) {
-			_ = conn.Write(p.T.Context(), websocket.MessageText, standin.JSON(fields{"headers": f.Headers, "errcode": code, "errmsg": fmt.Sprint("see the code, hint: [", p.serial.Add(1), "]"), "body": body}))
+			_ = conn.Write(p.T.Context(), websocket.MessageText, channeltest.JSON(fields{"headers": f.Headers, "errcode": code, "errmsg": fmt.Sprint("see the code, hint: [", p.serial.Add(1), "]"), "body": body}))
 		}
 		switch {
 		case f.Cmd == "aibot_subscribe" && f.Body.Bot == botID && f.Body.Secret == secret:
@@ -153,7 +152,7 @@ func (p *platform) post(cmd, id string, r request) int {
 	if strings.Contains(source, "<@") {
 		p.T.Errorf("someone is mentioned in %.300q", source)
 	}
-	post, file := standin.Markdown(p.Board, source), p.Get(r.Image.ID+r.File.ID)
+	post, file := channeltest.Markdown(p.Board, source), p.Get(r.Image.ID+r.File.ID)
 	post.Kind, post.Name, post.Data = file.Type, file.Name, file.Data
 	for _, button := range r.Card.Buttons {
 		post.Buttons = append(post.Buttons, channel.Button{Label: button.Text, Command: button.Key})
@@ -200,7 +199,7 @@ func (p *platform) write(s channeltest.Said, kind string, content fields) channe
 		cmd = "aibot_msg_callback"
 		p.requests.Store(id, at.Chat)
 	}
-	if frame := standin.JSON(fields{"cmd": cmd, "headers": fields{"req_id": id}, "body": m}); !s.Group || s.Mention {
+	if frame := channeltest.JSON(fields{"cmd": cmd, "headers": fields{"req_id": id}, "body": m}); !s.Group || s.Mention {
 		p.Await("a connection", func() bool { return p.Write(bytes.ReplaceAll(frame, []byte(`\u0001`), []byte{1})) })
 	}
 	return at

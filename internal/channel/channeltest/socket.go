@@ -1,5 +1,4 @@
-// Package standin holds what the stand-ins of platforms that push over a socket and read Markdown have in common, for tests only.
-package standin
+package channeltest
 
 import (
 	"context"
@@ -15,7 +14,6 @@ import (
 	"github.com/yuin/goldmark/extension"
 
 	"chela/internal/channel"
-	"chela/internal/channel/channeltest"
 )
 
 // Fields is a JSON object.
@@ -28,7 +26,7 @@ func JSON(value any) []byte {
 }
 
 // Markdown returns a post as people see it. A tag, an image or a table fails the test, since none is ever meant.
-func Markdown(board *channeltest.Board, source string) (post channeltest.Post) {
+func Markdown(board *Board, source string) (post Post) {
 	var page strings.Builder
 	_ = goldmark.New(goldmark.WithExtensions(extension.Table, extension.Strikethrough)).Convert([]byte(source), &page) // a builder takes all
 	if shown := page.String(); strings.Contains(shown, "raw HTML omitted") || strings.Contains(shown, "<img") || strings.Contains(shown, "<table") {
@@ -59,7 +57,7 @@ func (f *Files) Get(key string) channel.File {
 
 // Line is the bot's newest connection.
 type Line struct {
-	*channeltest.Board
+	*Board
 	Kind websocket.MessageType
 
 	mu      sync.Mutex
@@ -75,7 +73,7 @@ func (l *Line) Connect(conn *websocket.Conn) (old *websocket.Conn) {
 	return old
 }
 
-// Cut implements channeltest.StandIn.
+// Cut implements StandIn.
 func (l *Line) Cut() {
 	if conn := l.Connect(nil); conn != nil {
 		_ = conn.CloseNow() // the bot may have
