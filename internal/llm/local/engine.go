@@ -166,7 +166,8 @@ func (p plan) start(owner *flock.Flock) (gone chan struct{}, err error) {
 	// As variables, these can be overruled. With one slot, requests queue and each has the whole window.
 	env := append([]string{"LLAMA_ARG_N_PARALLEL=1", "LLAMA_ARG_CACHE_RAM=2048"}, os.Environ()...)
 	if p.task != "" { // the user's settings are meant for a model that writes
-		env = append(slices.DeleteFunc(env, isSetting), "LLAMA_ARG_N_PARALLEL=1")
+		// Threads that spin while they wait for each other take the processor that the other needs, if the machine is busy.
+		env = append(slices.DeleteFunc(env, isSetting), "LLAMA_ARG_N_PARALLEL=1", "OMP_WAIT_POLICY=PASSIVE", "KMP_BLOCKTIME=0")
 	}
 	for _, name := range config.EnvNames(p.home) {
 		if isSetting(name) && p.task == "" {
