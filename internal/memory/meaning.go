@@ -7,7 +7,6 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	"chela/internal/store"
@@ -16,9 +15,7 @@ import (
 // How meaning joins words: see docs/embeddings.md.
 const (
 	meaningWeight = 0.3 // of the nearest entry, where the best match of words is one
-	verdictWeight = 0.1 // of each unit of a judge's log odds
-
-	meaningSeeds, judged = 20, 30
+	meaningSeeds  = 20
 
 	queryTime, judgeTime = 5 * time.Second, 1200 * time.Millisecond
 	// How many of a shelf's latest slots are compared with a query, in a hurry and otherwise.
@@ -195,70 +192,4 @@ func (x *search) weigh(ctx context.Context, m *meaning, candidates []*candidate)
 		}
 	}
 	return nil
-}
-
-// judge reorders the best candidates by a model that reads each beside the query, as many as it can in its time.
-func (x *search) judge(ctx context.Context, by Models, best []*candidate) error {
-	first := best[:min(len(best), judged)]
-	wanted := slices.Clone(first)
-	for _, c := range first {
-		if before := c.near[1]; before != nil {
-			wanted = append(wanted, before)
-		}
-	}
-	seqs := make([]int64, len(wanted))
-	for i, c := range wanted {
-		seqs[i] = c.seq
-	}
-	entries := map[int64]Entry{}
-	if _, err := store.All(ctx, x.db, func(from store.Row) (int64, error) {
-		r, err := scanRow(from)
-		entries[r.seq] = r.Entry
-		return r.seq, err
-	}, `SELECT `+columns+` FROM memories WHERE seq IN `+setOf("$1"), set(seqs)); err != nil {
-		return err
-	}
-	texts := make([]string, len(first))
-	for i, c := range first {
-		e := entries[c.seq]
-		e.Text = x.excerpt(e.Text)
-		if texts[i] = e.passage(); c.near[1] != nil && e.Kind == Turn { // an answer may make sense only after its question
-			before := entries[c.near[1].seq]
-			if over := len(before.Text) - 90; over > 0 {
-				before.Text = before.Text[over+1+strings.IndexByte(before.Text[over:over+12], ' '):]
-			}
-			texts[i] = before.passage() + " " + texts[i]
-		}
-	}
-	timed, cancel := context.WithTimeout(ctx, patience(ctx))
-	defer cancel()
-	verdicts, err := by.Judge(timed, x.Text, texts, judgeTime)
-	if err != nil && timed.Err() == nil {
-		slog.Warn("the best memories could not be reordered", "error", err)
-	}
-	if len(verdicts) > 0 {
-		unit, worst := verdictWeight*best[0].score, slices.Min(verdicts)
-		for i, verdict := range verdicts {
-			best[i].score += unit * float64(verdict-worst)
-		}
-		slices.SortStableFunc(first, func(a, b *candidate) int { return cmp.Compare(b.score, a.score) })
-	}
-	return nil
-}
-
-// excerpt returns the part of a long text that has most of the query's words, since a judge reads only so much.
-func (x *search) excerpt(text string) string {
-	const size = 500
-	best, most := text, 0.0
-	for at := 0; len(text) > size && at < min(len(text), 64*size); at += size / 2 {
-		part, has := text[at:min(at+size, len(text))], 0.0
-		words := Terms(part)
-		for _, t := range x.terms {
-			has += t.weight * t.idf * flag(slices.Contains(words, t.text))
-		}
-		if has > most {
-			best, most = part, has
-		}
-	}
-	return best
 }

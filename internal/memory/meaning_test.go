@@ -199,6 +199,37 @@ func TestAJudgeReordersUnlessHurried(t *testing.T) {
 	}
 }
 
+func TestVerdictsHeedSpeakersNeighboursAndLikeness(t *testing.T) {
+	said := func(id, speaker, thread, text string) memory.Entry {
+		e := turn(id, thread, text)
+		e.Speaker = speaker
+		return e
+	}
+	for name, test := range map[string]struct {
+		entries             []memory.Entry // the judge likes those that end in "!"
+		query, above, below string
+	}{
+		"speaker": {[]memory.Entry{said("bo", "Bo", "1", "boiler!"), said("cy", "Cy", "2", "boiler!!"), said("dull", "Cy", "3", "boiler")}, "Bo boiler", "bo", "cy"},
+		"lead": {[]memory.Entry{turn("lead", "1", "boiler"), turn("a", "1", "so"), turn("b", "1", "valve!"),
+			turn("other", "2", "boiler"), turn("c", "2", "so"), turn("d", "2", "valve")}, "boiler", "lead", "other"},
+		"likeness": {[]memory.Entry{fact("a", "boiler attic!"), fact("b", "boiler pipe!"), fact("c", "boiler valve!"),
+			fact("like", "boiler attic"), fact("unlike", "boiler cellar")}, "boiler", "like", "unlike"},
+	} {
+		db := storetest.SQLite(t)
+		put(t, db, test.entries...)
+		s := embedded(t, db, memory.Models{Judge: func(_ context.Context, _ string, texts []string, _ time.Duration) (verdicts []float32, _ error) {
+			for _, text := range texts {
+				verdicts = append(verdicts, map[string]float32{"!": 30, "!!": 38}[text[len(strings.TrimRight(text, "!")):]])
+			}
+			return verdicts, nil
+		}})
+		ids := strings.Fields(idsOf(s.Search(t.Context(), ada, memory.Query{Text: test.query})))
+		if above := slices.Index(ids, test.above); above < 0 || above > slices.Index(ids, test.below) {
+			t.Errorf("%s: found %v, want %s above %s", name, ids, test.above, test.below)
+		}
+	}
+}
+
 // BenchmarkMeaning is BenchmarkSearch with random vectors, so it leaves out the model's own time.
 func BenchmarkMeaning(b *testing.B) {
 	n, _ := strconv.Atoi(os.Getenv("CHELA_BENCH_ENTRIES"))

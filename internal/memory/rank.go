@@ -45,6 +45,7 @@ type candidate struct {
 	first                                *candidate    // of its thread
 	inThread                             []float64     // in the first: how often the thread's candidates have each term
 	nearness, paraphrase                 float64       // what its meaning adds to its score, and the least relevance that it gives
+	lift                                 float64       // what its speaker and its prior multiply its score by
 	score, relevance                     float64
 }
 
@@ -181,7 +182,8 @@ func (x *search) rank(all []*candidate) []*candidate {
 				return slices.ContainsFunc(x.terms, func(t *term) bool { return t.speaker != nil && t.text == name })
 			}))
 		}
-		c.score = x.match(c, near) * (1 + speakerBoost*named[c.speaker]) * x.prior(c)
+		c.lift = (1 + speakerBoost*named[c.speaker]) * x.prior(c)
+		c.score = x.match(c, near) * c.lift
 		best = max(best, c.score)
 	}
 	for _, c := range all { // this is where meaning joins words
