@@ -1,6 +1,29 @@
 package app
 
-import "context"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sync/errgroup"
+
+	"chela/internal/channel"
+	"chela/internal/channel/platforms"
+	"chela/internal/config"
+	"chela/internal/llm/provider"
+	"chela/internal/settings"
+)
+
+const checkTime = time.Minute
 
 // Check is one thing that `chela doctor` looks at.
 type Check struct {
@@ -9,4 +32,155 @@ type Check struct {
 	Optional bool
 	// Look returns what it found, or what is wrong and how to mend it.
 	Look func(context.Context) (string, error)
+}
+
+// Finding is what a Check found.
+type Finding struct {
+	Name string `json:"name"`
+	// State is "ok", "problem" or, for what is Optional, "absent".
+	State string `json:"state"`
+	Text  string `json:"text"`
+}
+
+// Doctor looks a home over, also one that Chela cannot start on. bots are the daemon's, if one runs. With fix, it mends what loses nothing.
+func Doctor(ctx context.Context, home string, bots []channel.State, fix bool) []Finding {
+	checks := []Check{{Name: "Permissions", Look: func(context.Context) (string, error) { return checkModes(home, fix) }}}
+	_, _, err := LoadConfig(home)
+	checks = append(checks, known("Settings", "they are valid", err))
+	if err == nil {
+		if a, err := Open(ctx, home, io.Discard); err != nil {
+			checks = append(checks, known("Store", "", err))
+		} else {
+			defer a.Close()
+			checks = slices.Concat(checks, a.machineChecks(), a.modelChecks(), a.botChecks(bots))
+			for _, more := range a.checks {
+				checks = append(checks, more()...)
+			}
+		}
+	}
+	findings := make([]Finding, len(checks))
+	var all errgroup.Group
+	all.SetLimit(8)
+	for i, check := range checks {
+		all.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, checkTime)
+			defer cancel()
+			text, err := check.Look(ctx)
+			if findings[i] = (Finding{check.Name, "ok", text}); err != nil {
+				findings[i] = Finding{check.Name, map[bool]string{false: "problem", true: "absent"}[check.Optional], err.Error()}
+			}
+			return nil
+		})
+	}
+	_ = all.Wait() // each reports through its finding
+	return findings
+}
+
+func known(name, text string, err error) Check {
+	return Check{Name: name, Look: func(context.Context) (string, error) { return text, err }}
+}
+
+// checkModes looks for secrets that other users can read. A closed home hides all that is in it.
+func checkModes(home string, fix bool) (string, error) {
+	info, err := os.Stat(home)
+	switch {
+	case runtime.GOOS == "windows":
+		return "they are not checked on Windows", nil
+	case errors.Is(err, os.ErrNotExist), err == nil && info.Mode().Perm()&0o077 == 0:
+		return "only you can open the home", nil
+	case err != nil:
+		return "", err
+	case fix:
+		return "the home was open to other users, and is now closed", os.Chmod(home, info.Mode().Perm()&^0o077)
+	}
+	var open []string
+	for _, name := range []string{config.File, config.EnvFile, "token", "vault.key", "push.key", "chela.db", "agents"} {
+		if info, err := os.Stat(filepath.Join(home, name)); err == nil && info.Mode().Perm()&0o066 != 0 {
+			open = append(open, name)
+		}
+	}
+	if len(open) > 0 || info.Mode().Perm()&0o022 != 0 {
+		return "", fmt.Errorf("other users of this machine can reach %s; `chela doctor --fix` closes it", channel.Join(": ", home, strings.Join(open, ", ")))
+	}
+	return "only you can read the keys and the store", nil
+}
+
+func (a *App) machineChecks() []Check {
+	return []Check{
+		{Name: "Store", Look: a.db.Check},
+		{Name: "Disk", Look: func(context.Context) (string, error) {
+			free, total := diskSpace(a.live.home)
+			if troubles := machineTroubles(free, total, "", "", 1); troubles != nil {
+				return "", errors.New(troubles[0])
+			}
+			return humanize.Bytes(free) + " are free", nil
+		}},
+		{Name: "Sandbox", Look: func(context.Context) (string, error) {
+			status := a.sandbox.Status()
+			if !status.Confined {
+				return "", errors.New("commands are not confined, so each one asks: " + status.Detail)
+			}
+			return status.Detail, nil
+		}},
+	}
+}
+
+// modelChecks make one tiny call with each key.
+func (a *App) modelChecks() (checks []Check) {
+	for _, name := range slices.Sorted(maps.Keys(a.settings.Models)) {
+		keys := a.settings.Models[name].Keys()
+		for i, key := range keys {
+			model, title := a.settings.Models[name].Config, "Model "+name
+			if model.APIKey = key; len(keys) > 1 {
+				title += fmt.Sprint(", key ", i+1)
+			}
+			checks = append(checks, Check{Name: title, Look: func(ctx context.Context) (string, error) {
+				return channel.Join(" ", model.Model, "answers"), a.withoutSecrets(settings.TestModel(ctx, a.live.home, model))
+			}})
+		}
+	}
+	if checks != nil {
+		return checks
+	}
+	return []Check{{Name: "Model", Look: func(ctx context.Context) (string, error) {
+		found, ok := provider.Detect(ctx, a.getenv)
+		if !ok {
+			return "", errNoModel
+		}
+		return "none is set, but " + found.Provider + " was found and answers", a.withoutSecrets(provider.Test(ctx, found))
+	}}}
+}
+
+func (a *App) withoutSecrets(err error) error {
+	if err == nil {
+		return nil
+	}
+	text := err.Error()
+	for _, secret := range a.live.knownSecrets() {
+		text = strings.ReplaceAll(text, secret, "…")
+	}
+	return errors.New(text)
+}
+
+// botChecks believe the daemon where there is one, since a second connection could displace its own.
+func (a *App) botChecks(running []channel.State) (checks []Check) {
+	for _, name := range slices.Sorted(maps.Keys(a.settings.Channels)) {
+		checks = append(checks, Check{Name: "Bot " + name, Look: func(ctx context.Context) (string, error) {
+			bot, _, err := platforms.Bot(name, a.settings.Channels[name], channel.Notes{})
+			i := slices.IndexFunc(running, func(s channel.State) bool { return s.Name == name && s.Running })
+			switch {
+			case err != nil || bot.Paused:
+				return "it is paused", err
+			case i < 0:
+				who, err := bot.Identify(ctx)
+				return who + " is ready for `chela serve`", err
+			case !running[i].Connected:
+				return "", errors.New(channel.Join(": ", "it is not connected", running[i].LastError))
+			case running[i].GivenUp > 0:
+				return "", fmt.Errorf("%d of its answers could not be delivered; see `chela outbox`", running[i].GivenUp)
+			}
+			return "it is connected", nil
+		}})
+	}
+	return checks
 }

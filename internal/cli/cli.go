@@ -42,7 +42,7 @@ func Main() int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(chatCommand(), askCommand(), setupCommand(), modelCommand(), serveCommand(), webCommand(), tokenCommand(), statusCommand(), usageCommand(),
+	root.AddCommand(chatCommand(), askCommand(), setupCommand(), modelCommand(), serveCommand(), webCommand(), tokenCommand(), statusCommand(), doctorCommand(), usageCommand(),
 		conversationsCommand(), channelCommand(), pairCommand(), peopleCommand(),
 		undoCommand(), approvalsCommand(), answerCommand(true), answerCommand(false), grantCommand(), secretCommand(), threatCommand(),
 		jobCommand(), taskCommand(), memoryCommand(), wikiCommand(), voiceCommand(), outboxCommand(), serviceCommand(), auditCommand(), monitorCommand(), replayCommand(), soulCommand(), drillCommand(), importCommand())
