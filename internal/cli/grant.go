@@ -64,7 +64,7 @@ func grantCommand() *cobra.Command {
 			for _, want := range args {
 				path, writes := strings.CutPrefix(want, "write:")
 				_, absent := os.Lstat(path)
-				if (writes || absent == nil || strings.Contains(path, "/") && !strings.Contains(path, "://")) && !strings.HasPrefix(path, "~") {
+				if (writes || absent == nil || strings.Contains(path, "/") && !strings.Contains(path, "://")) && !strings.HasPrefix(path, "~") && !strings.HasPrefix(want, "service:") {
 					absolute, err := filepath.Abs(path)
 					if err != nil {
 						return err
