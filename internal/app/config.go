@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"chela/internal/agent"
+	"chela/internal/browser"
 	"chela/internal/config"
 	"chela/internal/cost"
 	"chela/internal/crew"
@@ -46,6 +47,7 @@ type Config struct {
 	Sandbox  sandbox.Config          `toml:"sandbox"`
 	Web      web.Config              `toml:"web"`
 	Voice    voice.Config            `toml:"voice"`
+	Browser  browser.Config          `toml:"browser"`
 	Store    store.Config            `toml:"store"`
 
 	home string

@@ -44,7 +44,7 @@ func Main() int {
 	})
 	root.AddCommand(chatCommand(), askCommand(), setupCommand(), modelCommand(), serveCommand(), webCommand(), tokenCommand(), statusCommand(), doctorCommand(), usageCommand(),
 		conversationsCommand(), channelCommand(), pairCommand(), peopleCommand(),
-		undoCommand(), approvalsCommand(), answerCommand(true), answerCommand(false), grantCommand(), secretCommand(), threatCommand(),
+		browserCommand(), undoCommand(), approvalsCommand(), answerCommand(true), answerCommand(false), grantCommand(), secretCommand(), threatCommand(),
 		jobCommand(), taskCommand(), memoryCommand(), wikiCommand(), voiceCommand(), outboxCommand(), serviceCommand(), auditCommand(), monitorCommand(), replayCommand(), soulCommand(), drillCommand(), importCommand())
 	root.AddCommand(slices.Concat(skillCommands(), mcpCommands(), doorCommands(), crewCommands(), learnCommands())...)
 	switch err := root.ExecuteContext(ctx); {

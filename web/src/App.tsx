@@ -16,6 +16,7 @@ const t = words({
 });
 
 const Welcome = lazy(() => import("./pages/welcome/Welcome"));
+const Browser = lazy(() => import("./pages/browser/Browser"));
 
 const places = [
   { path: "/chat", name: "Chat", Icon: MessageCircle, View: lazy(() => import("./chat/Chat")) },
@@ -92,6 +93,11 @@ function Shell() {
             </Guarded>
           </Route>
         ))}
+        <Route path="/browser/:id">
+          <Guarded>
+            <Browser />
+          </Guarded>
+        </Route>
         <Route>
           <main className="page">
             <Loaded query={loaded}>{() => <Landing />}</Loaded>

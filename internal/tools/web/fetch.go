@@ -2,6 +2,7 @@ package web
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -33,9 +34,17 @@ type fetchArgs struct {
 	Page int    `json:"page,omitempty"`
 }
 
-type fetcher struct{ cache cache }
+// Renderer returns a page's last address and its HTML, as a browser has them once its scripts have run.
+type Renderer func(ctx context.Context, env tool.Env, address string) (final, html string, err error)
 
-func (f *fetcher) tool() tool.Tool {
+type fetcher struct {
+	cache  cache
+	render Renderer
+}
+
+// Fetch returns web_fetch, which climbs to render, if that is set, for a page that its scripts draw.
+func Fetch(render Renderer) tool.Tool {
+	f := &fetcher{render: render}
 	t := tool.New("web_fetch", "Read a web page or PDF as Markdown. Long ones come in pages, from 1.",
 		func(in fetchArgs) tool.Effect { return Effect(in.URL) }, f.run)
 	prepare := t.Prepare
@@ -98,7 +107,7 @@ func (f *fetcher) run(ctx context.Context, env tool.Env, in fetchArgs) (tool.Res
 			return page(whole, in.Page, own), nil
 		}
 	}
-	whole := Download(ctx, address, env.Access.Hosts, http.Header{"Accept": {"text/markdown, text/html;q=0.9, */*;q=0.8"}}, show)
+	whole := f.get(ctx, env, u)
 	if err := ctx.Err(); err != nil {
 		return tool.Result{}, err
 	}
@@ -108,6 +117,40 @@ func (f *fetcher) run(ctx context.Context, env tool.Env, in fetchArgs) (tool.Res
 		result.Text = "[This is from a new download, so it may not join up with earlier pages.]\n" + result.Text
 	}
 	return result, nil
+}
+
+// get returns a page's whole text, by the cheapest way that shows it.
+func (f *fetcher) get(ctx context.Context, env tool.Env, u *url.URL) tool.Result {
+	var scripted bool
+	whole := Download(ctx, u.String(), env.Access.Hosts, http.Header{"Accept": {"text/markdown, text/html;q=0.9, */*;q=0.8"}},
+		func(ctx context.Context, response *http.Response) (tool.Result, error) {
+			var source bytes.Buffer
+			if strings.Contains(response.Header.Get("Content-Type"), "html") {
+				response.Body = io.NopCloser(io.TeeReader(response.Body, &source)) // the end of the download closes its connection
+			}
+			result, err := show(ctx, response)
+			scripted = err == nil && !result.Failed && isShell(result.Text, source.Bytes())
+			return result, err
+		})
+	if !scripted || f.render == nil {
+		return whole
+	}
+	final, html, err := f.render(ctx, env, u.String())
+	if err != nil {
+		whole.Text += "\n[Its scripts could not be run: " + line(err.Error(), 300) + "]"
+	} else if at, err := url.Parse(final); err == nil && isWeb(at) {
+		whole.Text, whole.Untrusted = cmp.Or(document.HTML(html, at), whole.Text), egress.Host(at)
+	}
+	return whole
+}
+
+// isShell reports whether a page has scripts and next to no text, or little and a plea for JavaScript.
+func isShell(text string, source []byte) bool {
+	if len(text) > 1500 {
+		return false
+	}
+	source = bytes.ToLower(source)
+	return bytes.Contains(source, []byte("<script")) && (len(text) < 300 || bytes.Contains(source, []byte("enable javascript")))
 }
 
 // Download gets an address under the egress rules, and returns what use makes of the response, whatever its status.

@@ -209,7 +209,7 @@ func TestTheCacheIsSmallAndShortLived(t *testing.T) {
 func TestSplitLosesNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text, size := rapid.StringOf(rapid.RuneFrom([]rune("a \n中🦀"))).Draw(t, "text"), rapid.IntRange(4, 20).Draw(t, "size")
-		pages := split(text, size)
+		pages := Split(text, size)
 		for _, p := range pages {
 			if len(p) > size || !utf8.ValidString(p) || strings.Join(pages, "") != text {
 				t.Fatalf("%q", pages)

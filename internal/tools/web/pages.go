@@ -18,7 +18,7 @@ const (
 
 // page returns page n of a download. own is the address as the model gave it.
 func page(whole tool.Result, n int, own string) tool.Result {
-	pages := split(whole.Text, pageSize)
+	pages := Split(whole.Text, pageSize)
 	switch {
 	case whole.Failed:
 		whole.Text = unecho(whole.Text, own)
@@ -35,8 +35,8 @@ func page(whole tool.Result, n int, own string) tool.Result {
 	return whole
 }
 
-// split cuts text into pieces of at most size bytes, where it can between paragraphs, lines or words, so that links stay whole.
-func split(text string, size int) (pages []string) {
+// Split cuts text into pieces of at most size bytes, where it can between paragraphs, lines or words, so that links stay whole.
+func Split(text string, size int) (pages []string) {
 	for len(text) > size {
 		head := clip(text, size)
 		for _, mark := range []string{"\n\n", "\n", " ", `",`} {

@@ -29,7 +29,7 @@ type Provider struct {
 
 // Tools returns web_fetch and web_search. They do no work until they are called.
 func Tools(c Config) []tool.Tool {
-	return []tool.Tool{new(fetcher).tool(), searchTool(c.Search)}
+	return []tool.Tool{Fetch(nil), searchTool(c.Search)}
 }
 
 // Check returns the first faulty key and what is wrong with it. The loader also checks each provider, to name its line.

@@ -1,4 +1,4 @@
-import { PanelLeft } from "lucide-react";
+import { Globe, PanelLeft } from "lucide-react";
 import { useEffect, useMemo, useState } from "react";
 import { Link, useLocation, useRoute } from "wouter";
 import { api, body, http, live, type Schemas } from "../api";
@@ -19,6 +19,7 @@ export default function Chat() {
   const [opened, setOpened] = useState({ id, path: "" });
   const workspace = useMemo(() => ({ id, open: (path: string) => setOpened({ id, path }) }), [id]);
   const conversation = api.useQuery("get", "/api/conversations/{id}", { params: { path: { id } } }, { ...live, enabled: id !== "" }).data;
+  const browsing = api.useQuery("get", "/api/conversations/{id}/browser", { params: { path: { id } } }, { ...live, enabled: id !== "" }).data?.open;
   const title = conversation?.title || t("New conversation");
   const own = conversation?.owner === "owner";
   const unread = api.useQuery("get", "/api/unread");
@@ -39,6 +40,12 @@ export default function Chat() {
           <header className="bar">
             <IconButton className="narrow" icon={PanelLeft} label={t("Conversations")} aria-expanded={listing} onClick={() => setListing(!listing)} />
             <h1 className="grow clip">{title}</h1>
+            {browsing && (
+              <Link className="button" href={`/browser/${id}`}>
+                <Globe aria-hidden />
+                {t("Browser")}
+              </Link>
+            )}
           </header>
           {id ? <Thread key={id} id={id} /> : <Blank />}
         </main>

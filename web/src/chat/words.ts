@@ -1,6 +1,7 @@
 import { words } from "../words";
 
 export const t = words({
+  Browser: ["浏览器", "瀏覽器", "ブラウザー"],
   Conversations: ["对话列表", "對話列表", "会話一覧"],
   Unread: ["未读", "未讀", "未読"],
   "New conversation": ["新对话", "新對話", "新しい会話"],
