@@ -33,6 +33,18 @@ func TestBrowserTasks(t *testing.T) {
 	b.in("fetch", func(b *browsing) {
 		b.expect(b.say(`call web_fetch {"url":"`+shop+`/app.html"}`), "Fresh data", "Drawn by a script")
 	})
+	b.in("crashed page", func(b *browsing) {
+		b.visit(shop + "/form.html")
+		for _, line := range b.processes() {
+			if pid, _ := strconv.Atoi(strings.Fields(line)[0]); strings.Contains(line, "--type=renderer") {
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+			}
+		}
+		b.eventually("the tab to close", func() bool {
+			return strings.Contains(b.call("GET", b.conversation(b.name)+"/browser", ""), `"open":false`)
+		})
+		b.visit(shop+"/form.html", "tab 1 crashed", "Order a crab")
+	})
 	b.in("login", takeOverAndSignIn)
 	b.in("cookies", importCookies)
 }

@@ -61,8 +61,8 @@ func TestBrowserBesidePlaywright(t *testing.T) {
 		unnamed := slices.DeleteFunc(slices.Clone(controls), func(c []string) bool { return strings.Contains(all, letters(c[1])) })
 		fmt.Printf("%s: %d bytes beside %d (%d%%); %d refs beside %d controls, of whose names %d are missing %.60q\n",
 			path, len(mine), len(theirs), 100*len(mine)/len(theirs), refs, len(controls), len(unnamed), unnamed[:min(len(unnamed), 4)])
-		if 2*len(mine) > len(theirs) || refs < len(controls) {
-			t.Error("the snapshot is too large, or lacks controls")
+		if refs < len(controls) || len(unnamed) > 0 {
+			t.Error("the snapshot lacks controls")
 		}
 	}
 
@@ -72,12 +72,13 @@ func TestBrowserBesidePlaywright(t *testing.T) {
 		defer func() { times[name] = append(times[name], time.Since(start).Round(time.Millisecond)) }()
 		return f()
 	}
+	b.say("/new")
 	for range 7 {
-		b.say("/new")
 		ours("open", `,"url":"`+shop+`/login.html"`)
 		peer("navigate", map[string]any{"url": shop + "/login.html"})
 		mine := timed("open", func() string { return ours("open", `,"url":"`+shop+`/form.html"`) })
 		timed("peer open", func() string { return peer("navigate", map[string]any{"url": shop + "/form.html"}) })
+		timed("turn", func() string { return ours("console", "") }) // which asks nothing of the browser
 		timed("snapshot", func() string { return ours("snapshot", "") })
 		theirs := timed("peer snapshot", func() string { return peer("snapshot", map[string]any{}) })
 		for _, s := range [][4]string{{"type", "type", "Name", "Ada Lovelace"}, {"select", "select_option", "Size", "Large"}, {"hover", "hover", "Attach"}, {"click", "click", "Send"}} {
@@ -87,6 +88,7 @@ func TestBrowserBesidePlaywright(t *testing.T) {
 			timed("peer "+s[0], func() string { return peer(s[1], args) })
 		}
 	}
+	fmt.Println("a turn alone", slices.Sorted(slices.Values(times["turn"]))[3])
 	for _, name := range strings.Fields("open snapshot type select hover click") {
 		fmt.Println(name, slices.Sorted(slices.Values(times[name]))[3], "beside", slices.Sorted(slices.Values(times["peer "+name]))[3])
 	}

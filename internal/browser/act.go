@@ -134,7 +134,7 @@ func (s *session) scroll(ctx context.Context, w *world, ref int, way string) err
 	session, at, err := s.locate(ctx, w, ref, spot{width / 2, height / 2})
 	if err == nil {
 		err = s.wheel(ctx, session, at, by)
-		s.until(ctx, 100*time.Millisecond, func() bool { return false }) // a page hears of it with a later frame
+		s.pause(ctx, 100*time.Millisecond) // a page hears of it with a later frame
 	}
 	return err
 }

@@ -5,7 +5,6 @@ package browser
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -20,7 +19,6 @@ import (
 	"chela/internal/egress"
 	"chela/internal/secret"
 	"chela/internal/textfile"
-	"chela/internal/tool"
 	"chela/internal/when"
 )
 
@@ -72,6 +70,8 @@ type Browser struct {
 	sessions map[string]*session
 	// crashed holds the conversations whose pages were lost, until they are told.
 	crashed map[string]bool
+	// rendering bounds the pages that web_fetch has open.
+	rendering chan struct{}
 }
 
 // session is one conversation's context: its own cookies, cache, proxy and tabs.
@@ -119,9 +119,6 @@ func (b *Browser) session(id string) (s *session) {
 
 // begin makes a session, and a browser for it if none runs.
 func (b *Browser) begin(ctx context.Context, id string, holder secret.Slot, since int64, own bool) (s *session, err error) {
-	if err := b.makeRoom(); err != nil {
-		return nil, err
-	}
 	b.starting.Lock()
 	defer b.starting.Unlock()
 	s = &session{b: b, id: id, holder: holder, since: since, own: own, busy: make(chan struct{}, 1), interrupt: func(error) {}, used: time.Now(),
@@ -150,16 +147,18 @@ func (b *Browser) begin(ctx context.Context, id string, holder secret.Slot, sinc
 // makeRoom closes the session that has rested longest, if there are too many.
 func (b *Browser) makeRoom() error {
 	var oldest *session
-	var full bool
+	var count int
 	b.with(func() {
-		full = len(b.sessions) >= maxSessions
 		for _, s := range b.sessions {
-			if len(s.busy) == 0 && !s.isHeld() && (oldest == nil || s.used.Before(oldest.used)) {
+			if s.renders() {
+				continue
+			}
+			if count++; len(s.busy) == 0 && !s.isHeld() && (oldest == nil || s.used.Before(oldest.used)) {
 				oldest = s
 			}
 		}
 	})
-	if full && oldest == nil {
+	if full := count >= maxSessions; full && oldest == nil {
 		return fmt.Errorf("%d conversations are using the browser at this moment; try again shortly", maxSessions)
 	} else if full {
 		oldest.close()
@@ -252,36 +251,6 @@ func (b *Browser) lost(c *chromium) {
 
 // Close ends every session.
 func (b *Browser) Close() { b.closeIf(func(*session) bool { return true }) }
-
-// Render returns a page's address and its HTML once its scripts have run, in a context that holds no login and is then thrown away.
-func (b *Browser) Render(ctx context.Context, env tool.Env, address string) (final, html string, err error) {
-	if b.Settings().Disabled {
-		return "", "", errors.New("the browser is turned off")
-	}
-	ctx, cancel := context.WithTimeout(ctx, stepTime)
-	defer cancel()
-	s, err := b.begin(ctx, "fetch "+rand.Text(), secret.Slot{}, 0, false)
-	if err != nil {
-		return "", "", err
-	}
-	defer func() { go s.close() }() // the answer need not wait for that
-	s.proxy.allow(env.Access.Hosts)
-	s.busy <- struct{}{}
-	if err := s.open(ctx, address, true); err != nil {
-		return "", "", err
-	}
-	var page [2]string
-	for range 4 { // a page may draw itself only after a pause
-		s.settle(ctx)
-		var length int
-		if s.inTop(ctx, "length", &length) != nil || length > 200 {
-			break
-		}
-		s.until(ctx, 400*time.Millisecond, func() bool { return false })
-	}
-	err = s.inTop(ctx, "html", &page)
-	return page[0], page[1], err
-}
 
 // line makes a page's text one line of about n bytes at most.
 func line(text string, n int) string {

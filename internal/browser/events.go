@@ -246,7 +246,7 @@ func (s *session) follow(t *tab, method, from string, e event) {
 		t.chooser = &chooser{from, e.FrameID, e.BackendNodeID}
 		s.note(asksForFile)
 	case "Page.javascriptDialogOpening":
-		if (e.Type == "confirm" || e.Type == "prompt") && s.holder.Agent != "" {
+		if (e.Type == "confirm" || e.Type == "prompt") && !s.renders() {
 			if t.dialog = (&Dialog{e.Type, line(e.Message, 1000), e.DefaultPrompt}); t == s.current() {
 				s.interrupt(errDialog)
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -50,7 +51,11 @@ func (s *session) redact(text string) string {
 	if len(s.typed) == 0 {
 		return text
 	}
-	return secret.NewRedactor(s.typed).Redact(text)
+	forms := slices.Clone(s.typed)
+	for _, run := range s.typed { // as a script would put it in an address
+		forms = append(forms, strings.NewReplacer("+", "%20", "%21", "!", "%27", "'", "%28", "(", "%29", ")", "%2A", "*").Replace(url.QueryEscape(run)))
+	}
+	return secret.NewRedactor(forms).Redact(text)
 }
 
 // remember follows a person's typing, in runs that any other gesture ends.

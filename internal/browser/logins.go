@@ -86,8 +86,10 @@ func (s *session) visit(ctx context.Context, address string, newTab bool) error 
 		}
 		err = json.Unmarshal(data, &l)
 	}
-	if err != nil || len(l.Cookies)+len(l.Storage) == 0 {
-		return cmp.Or(err, s.open(ctx, address, newTab))
+	if err != nil {
+		return err
+	} else if len(l.Cookies)+len(l.Storage) == 0 {
+		return s.open(ctx, address, newTab)
 	}
 	s.b.with(func() { s.signed[site] = string(data); s.note("The user's login to %s is in use.", site) })
 	for _, c := range l.Cookies { // one at a time, since one that the browser refuses would take the rest with it

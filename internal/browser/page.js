@@ -199,7 +199,7 @@ globalThis.chela ??= (() => {
     observer.observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
     for (let round = 0; busy && round < 12; round++) {
       busy = false;
-      await pause(35);
+      await pause(round ? 40 : 18); // a frame's time shows whether anything has begun
     }
     observer.disconnect();
   }

@@ -227,12 +227,11 @@ func (s *session) closeTab(ctx context.Context, number int) error {
 
 // wait lets time pass, or with text waits for that to show.
 func (s *session) wait(ctx context.Context, text string, limit time.Duration) error {
-	never := func() bool { return false }
 	if text == "" {
-		s.until(ctx, cmp.Or(limit, time.Second), never)
+		s.pause(ctx, cmp.Or(limit, time.Second))
 		return nil
 	}
-	for deadline := time.Now().Add(cmp.Or(limit, loadTime)); time.Now().Before(deadline); s.until(ctx, 100*time.Millisecond, never) {
+	for deadline := time.Now().Add(cmp.Or(limit, loadTime)); time.Now().Before(deadline); s.pause(ctx, 100*time.Millisecond) {
 		if _, page, err := s.snapshot(ctx, false); err != nil || strings.Contains(strings.ToLower(page), strings.ToLower(text)) {
 			return err
 		}

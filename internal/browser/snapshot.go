@@ -89,6 +89,10 @@ func (s *session) until(ctx context.Context, limit time.Duration, done func() bo
 	}
 }
 
+func (s *session) pause(ctx context.Context, span time.Duration) {
+	s.until(ctx, span, func() bool { return false })
+}
+
 // settle waits until the page has loaded what a step made it ask for, and has stopped changing. A page that never rests is taken as it is.
 func (s *session) settle(ctx context.Context) {
 	patience := time.Now().Add(extraTime)

@@ -166,7 +166,8 @@ func (c *step) effect() (tool.Effect, error) {
 	c.b.mu.Lock()
 	defer c.b.mu.Unlock()
 	if s == nil || s.current() == nil {
-		return e, nil // running it says so
+		p.Acts, p.Script = false, false // no one is asked to approve what will only say that there is no page
+		return e, nil
 	}
 	t := s.current()
 	p.Own, p.Host = s.own, hostOf(t.url)
@@ -237,7 +238,7 @@ func (c *step) run(ctx context.Context, env tool.Env) (result tool.Result, err e
 	// The guard's answer was for the page as it stood.
 	if now, err := c.effect(); err != nil {
 		return result, err
-	} else if was, is := c.declared.Page, now.Page; is.Host != was.Host || !slices.Equal(is.Logins, was.Logins) && is.Logins != nil || is.Script != was.Script {
+	} else if was, is := c.declared.Page, now.Page; is.Host != was.Host || !slices.Equal(is.Logins, was.Logins) && is.Logins != nil || is.Script != was.Script || is.Acts != was.Acts {
 		return result, errors.New("the page has changed meanwhile; take a snapshot")
 	}
 	if !c.is("back forward close tabs") {
@@ -271,6 +272,9 @@ func (c *step) session(ctx context.Context, env tool.Env) (*session, error) {
 	case s != nil:
 		return s, nil
 	case c.Action == "open":
+		if err := c.b.makeRoom(); err != nil {
+			return nil, err
+		}
 		return c.b.begin(ctx, env.Conversation, c.holder, env.Since, c.declared.Page.Own)
 	case crashed:
 		return nil, errCrashed
