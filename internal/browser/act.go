@@ -154,14 +154,15 @@ func keyEvent(combination string) (params, error) {
 	}
 	p := params{"type": "keyDown", "modifiers": held, "key": name}
 	if upper := strings.ToUpper(name); utf8.RuneCountInString(name) == 1 {
-		if len(name) == 1 && strings.Contains("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 ", upper) {
+		if len(name) == 1 && strings.ContainsAny(upper, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 ") {
 			p["windowsVirtualKeyCode"] = upper[0]
 		}
-		if held&7 == 0 {
+		switch {
+		case held&7 == 0:
 			p["text"] = name
-		} else if held&6 != 0 && strings.Contains("CXV", upper) { // it is shared by all contexts, and in the owner's browser it is the owner's
+		case held&6 != 0 && strings.ContainsAny(upper, "CXV"): // it is shared by all contexts, and in the owner's browser it is the owner's
 			return nil, errors.New("the clipboard cannot be used; use type")
-		} else if held&6 != 0 && upper == "A" {
+		case held&6 != 0 && upper == "A":
 			p["commands"] = []string{"selectAll"}
 		}
 		return p, nil

@@ -32,12 +32,13 @@ func TestCookieExportsReadAlike(t *testing.T) {
 		}
 	}
 	for text, complaint := range map[string]string{
-		"":                                    "no cookie",
-		"sid=1; theme=dark":                   "line 1",
-		"#\na.org\tMAYBE\t/\tTRUE\t0\ta\tb":   "line 2",
-		`[{"name":"a","value":"b"}]`:          "cookie 1 needs",
-		`[{"name":"a","expires":"tomorrow"}]`: `a string for "expires"`,
-		`[{"name":`:                           "damaged",
+		"":                                  "no cookie",
+		"sid=1; theme=dark":                 "line 1",
+		"#\na.org\tMAYBE\t/\tTRUE\t0\ta\tb": "line 2",
+		"a.org\tTRUE\t/\tTRUE\t1.900.000.000\ta\tb": "line 1",
+		`[{"name":"a","value":"b"}]`:                "cookie 1 needs",
+		`[{"name":"a","expires":"tomorrow"}]`:       `a string for "expires"`,
+		`[{"name":`:                                 "damaged",
 	} {
 		if _, err := parseCookies(text, now); err == nil || !strings.Contains(err.Error(), complaint) {
 			t.Errorf("%q: %v", text, err)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/netip"
 	"strconv"
@@ -75,7 +76,7 @@ func scoped(domain string, subdomains bool) string {
 }
 
 func parseNetscape(text string) (all []cookie, _ error) {
-	for i, row := range strings.Split(text, "\n") {
+	for i, row := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
 		row, httpOnly := strings.CutPrefix(strings.TrimSpace(row), "#HttpOnly_")
 		if row == "" || row[0] == '#' {
 			continue
@@ -97,11 +98,11 @@ func parseNetscape(text string) (all []cookie, _ error) {
 		}
 		subdomains, err1 := strconv.ParseBool(f[1])
 		secure, err2 := strconv.ParseBool(f[3])
-		expires, err3 := strconv.ParseUint(cmp.Or(strings.Split(f[4], ".")[0], "0"), 10, 64)
-		if errors.Join(err1, err2, err3) != nil {
+		expires, err3 := strconv.ParseFloat(cmp.Or(f[4], "0"), 64)
+		if errors.Join(err1, err2, err3) != nil || math.IsNaN(expires-expires) {
 			return nil, fmt.Errorf("line %d is no cookie: its second and fourth fields must be TRUE or FALSE, and its fifth a time in seconds", i+1)
 		}
-		all = append(all, cookie{Domain: scoped(f[0], subdomains), Path: f[2], Secure: secure, Expires: float64(expires), Name: f[5], Value: f[6], HTTPOnly: httpOnly})
+		all = append(all, cookie{Domain: scoped(f[0], subdomains), Path: f[2], Secure: secure, Expires: expires, Name: f[5], Value: f[6], HTTPOnly: httpOnly})
 	}
 	return all, nil
 }

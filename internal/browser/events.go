@@ -68,7 +68,8 @@ type chooser struct {
 type Dialog struct {
 	Kind    string `json:"kind" enum:"confirm,prompt"`
 	Message string `json:"message"`
-	preset  string
+	// host is that of the frame which asks.
+	preset, host string
 }
 
 type download struct{ guid, name, state string }
@@ -247,8 +248,10 @@ func (s *session) follow(t *tab, method, from string, e event) {
 		s.note(asksForFile)
 	case "Page.javascriptDialogOpening":
 		if (e.Type == "confirm" || e.Type == "prompt") && !s.renders() {
-			if t.dialog = (&Dialog{e.Type, line(e.Message, 1000), e.DefaultPrompt}); t == s.current() {
+			if t.dialog = (&Dialog{e.Type, line(e.Message, 1000), e.DefaultPrompt, hostOf(e.URL)}); t == s.current() {
 				s.interrupt(errDialog)
+			} else {
+				s.note("Tab %d has a dialog open, which may hold up the others.", t.number)
 			}
 			break
 		}

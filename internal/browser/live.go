@@ -137,7 +137,7 @@ func (b *Browser) gesture(ctx context.Context, id string, g Gesture) (err error)
 		err = s.press(ctx, g.Text)
 	case g.Kind == "back":
 		err = s.history(ctx, -1)
-	case strings.Contains("accept dismiss", g.Kind):
+	case g.Kind == "accept" || g.Kind == "dismiss":
 		err = s.answer(ctx, g.Kind == "accept", g.Text)
 	}
 	if errors.Is(err, errDialog) || errors.Is(err, errClosed) {

@@ -23,7 +23,7 @@ func (c *step) perform(whole context.Context, env tool.Env, s *session) (result 
 	defer interrupt(nil)
 	c.b.with(func() { s.interrupt = interrupt })
 	if c.is("console network handover screenshot save_login") {
-		return c.look(ctx, env, s)
+		return c.look(ctx, s)
 	}
 	said, err := c.act(ctx, env, s)
 	if errors.Is(err, errClosed) || errors.Is(context.Cause(ctx), errDialog) { // which the step itself brought about
@@ -142,7 +142,7 @@ func (c *step) act(ctx context.Context, env tool.Env, s *session) (string, error
 }
 
 // look does what leaves the page as it is.
-func (c *step) look(ctx context.Context, env tool.Env, s *session) (result tool.Result, err error) {
+func (c *step) look(ctx context.Context, s *session) (result tool.Result, err error) {
 	switch c.Action {
 	case "screenshot":
 		data, err := s.annotated(ctx)

@@ -185,7 +185,12 @@ func (c *step) effect() (tool.Effect, error) {
 		return e, fmt.Errorf("[%d] is not on the current page; take a snapshot", c.Ref)
 	}
 	words := c.is("type accept") && c.Text != "" || c.Action == "press" && utf8.RuneCountInString(c.Text[strings.LastIndex(c.Text, "+")+1:]) <= 1 // a letter, not a named key
-	if p.Sends = c.Action == "upload" || words; p.Sends && p.Host == "" {                                                                         // a frame with no origin could be anyone's
+	if c.Action == "accept" && t.dialog != nil {
+		p.Host = t.dialog.host
+	} else if c.Action == "press" && words && c.Ref == 0 && slices.ContainsFunc(hosts, func(host string) bool { return host != p.Host }) {
+		return e, errors.New("the page has other sites' frames, so give the ref that is to get this key")
+	}
+	if p.Sends = c.Action == "upload" || words; p.Sends && p.Host == "" { // a frame with no origin could be anyone's
 		p.Sends, p.Script = false, true
 	}
 	for _, host := range hosts {

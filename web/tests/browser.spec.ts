@@ -15,7 +15,7 @@ test("a person takes over the agent's page, signs in, and hands it back", async 
   const host = `127.0.0.1:${site.address().port}`;
   await chela.run("grant", "add", host);
 
-  await page.goto(`${chela.url}/#/browser/none`);
+  await page.goto(`${chela.url}/#/browser/0a`);
   await expect(page.getByText("No page is open")).toBeVisible();
   await inspect(page, "browser-empty");
 
