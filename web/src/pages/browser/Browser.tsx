@@ -130,7 +130,10 @@ function Live({ id, page }: { id: string; page: Schemas["BrowserView"] }) {
         </Field>
       )}
       {page.dialog && (
-        <form className="card row" action={(form) => void send({ kind: "accept", text: String(form.get("text") ?? "") })}>
+        <form
+          className="card row"
+          onSubmit={(event) => [event.preventDefault(), send({ kind: "accept", text: String(new FormData(event.currentTarget).get("text") ?? "") })]}
+        >
           <p className="grow">{page.dialog.message}</p>
           {page.held && page.dialog.kind === "prompt" && <input name="text" aria-label={t("Your answer")} autoComplete="off" />}
           <Button disabled={!page.held} onClick={() => send({ kind: "dismiss" })}>
