@@ -3,6 +3,7 @@ package voice
 import (
 	"bytes"
 	"html"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -80,7 +81,7 @@ func (r *reader) read(n *ast.Text, growing bool) {
 // abbreviated reports whether the full stop just read is that of "Dr.", "e.g." or an initial.
 func (r *reader) abbreviated() bool {
 	word := string(r.open[bytes.LastIndexAny(r.open, " (")+1:])
-	return len(word) == 2 && word[1] == '.' && unicode.IsUpper(rune(word[0])) || len(word) > 2 && strings.Contains(" Dr. Mr. Mrs. Ms. St. vs. e.g. i.e. ", " "+word+" ")
+	return len(word) == 2 && word[1] == '.' && unicode.IsUpper(rune(word[0])) || slices.Contains([]string{"Dr.", "Mr.", "Mrs.", "Ms.", "St.", "vs.", "e.g.", "i.e."}, word)
 }
 
 func (r *reader) finish() {

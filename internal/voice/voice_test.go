@@ -46,7 +46,7 @@ func TestAGrowingTextIsSaidAsTheWholeIs(t *testing.T) {
 				said, from = append(said, s.text), s.end
 			}
 		}
-		if got, want := append(said, texts(sentences(whole, from, false))...), texts(sentences(whole, 0, false)); !slices.Equal(got, want) {
+		if got, want := slices.Concat(said, texts(sentences(whole, from, false))), texts(sentences(whole, 0, false)); !slices.Equal(got, want) {
 			t.Fatalf("%q: got %q, want %q", whole, got, want)
 		}
 	})
