@@ -30,7 +30,7 @@ type progress struct {
 // follow keeps up with a conversation's turn. answer is what the event queued. The caller holds h.mu.
 func (h *Hub) follow(id string, e conversation.Event, answer *letter) {
 	p := h.turns[id]
-	if p != nil && (e.End != nil || e.Approval != nil || e.Start != nil) {
+	if p != nil && (e.End != nil || e.Approval != nil && e.Approval.Asker == "" || e.Start != nil) { // a sub-agent's request parks nothing here
 		p.answer = answer
 		h.forget(p)
 		p = nil
