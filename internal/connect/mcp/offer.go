@@ -28,7 +28,7 @@ type view struct {
 
 func (c *Client) view(agent, audience, conversation string, person people.Person) view {
 	v := view{allows: func(string) bool { return true }, servers: slices.DeleteFunc(c.serversOf(conversation), func(s *server) bool {
-		return s.config.Disabled || len(s.config.Agents) > 0 && !slices.Contains(s.config.Agents, agent) ||
+		return s.config.Disabled || !s.serves(agent) ||
 			audience != people.OwnerID && (!s.config.Shared || !people.IsRoom(audience) && !person.Role.AtLeast(people.Member))
 	})}
 	if len(v.servers) > 0 && c.Runner.Guard.Policy(agent).Tools != nil {
@@ -38,9 +38,16 @@ func (c *Client) view(agent, audience, conversation string, person people.Person
 	return v
 }
 
+func (s *server) serves(agent string) bool {
+	return len(s.config.Agents) == 0 || slices.Contains(s.config.Agents, agent)
+}
+
 // Offer is what the servers add to a turn. It waits for none of them.
 func (c *Client) Offer(turn guard.Turn) conversation.Offer {
 	v := c.view(turn.Agent, turn.Audience, turn.Conversation, turn.Person)
+	for _, above := range turn.Above {
+		v.servers = slices.DeleteFunc(v.servers, func(s *server) bool { return !s.serves(above.Agent) })
+	}
 	if len(v.servers) == 0 {
 		return conversation.Offer{}
 	}
