@@ -2,7 +2,6 @@ package app
 
 import (
 	"errors"
-	"slices"
 
 	"chela/internal/config"
 	"chela/internal/conversation"
@@ -30,9 +29,5 @@ func (a *App) openCrew() {
 			}
 			return err
 		}})
-	a.runner.Guard.Serves = func(agent, service string) bool {
-		only := a.live.current().MCP[service].Agents
-		return len(only) == 0 || slices.Contains(only, agent)
-	}
 	a.routes, a.closers = append(a.routes, a.crew.Routes), append(a.closers, a.crew.Close)
 }

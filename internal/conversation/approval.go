@@ -167,14 +167,16 @@ func (c *change) answer(by people.Person, code string, allow bool, term Term) er
 	case term != Once && !guard.Lasting(request.Scopes):
 		return Refuse("This request can be approved only once.")
 	}
-	top := c.turn.first.Part.bind(guard.Turn{Agent: c.row.Agent, Conversation: c.row.ID}).Top()
+	turn := c.turn.first.Part.bind(guard.Turn{Agent: c.row.Agent, Conversation: c.row.ID})
 	for _, scope := range request.Scopes {
-		grant := guard.Grant{Agent: top.Agent, Owner: c.row.Owner, Scope: scope, By: by.ID}
+		grant := guard.Grant{Owner: c.row.Owner, Scope: scope, By: by.ID}
 		if term == ForConversation {
-			grant.Conversation = top.Conversation
+			grant.Conversation = turn.Top().Conversation
 		}
-		if term != Once {
-			c.grants = append(c.grants, grant)
+		for _, grant.Agent = range turn.Chain() {
+			if term != Once {
+				c.grants = append(c.grants, grant)
+			}
 		}
 	}
 	c.add(Body{Decision: &Decision{Allow: true, For: term, By: by.ID}})

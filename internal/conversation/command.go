@@ -221,8 +221,13 @@ func (v invocation) stop() int64 {
 	if v.room && !mine && !v.admin() {
 		return v.refuse("You can stop only your own turns here.")
 	}
-	id, seq := v.row.ID, v.halt()
-	v.after = func() (int64, error) { v.runner.Stopped(id); return seq, nil }
+	id, seq, only := v.row.ID, v.halt(), map[bool]string{true: v.in.From.ID}[v.room && !v.admin()]
+	v.after = func() (int64, error) {
+		if v.runner.Stopped(id); v.runner.StopPlans != nil {
+			v.runner.StopPlans(id, only)
+		}
+		return seq, nil
+	}
 	return seq
 }
 

@@ -57,6 +57,8 @@ type Options struct {
 	Undo func(ctx context.Context, conversation string) (string, error)
 	// Stopped ends what a conversation has left running in the background.
 	Stopped func(conversation string)
+	// StopPlans, if set, ends the work that it has handed down: one person's or, with none named, all.
+	StopPlans func(conversation, person string)
 	// Recovering may be nil. Recover calls it as it starts, and then daily.
 	Recovering func(ctx context.Context)
 	// Hear may be nil, and is set before the Runner is used. It transcribes a recording.

@@ -37,8 +37,12 @@ const (
 // A linked worktree would not do: its commands would need to write in the user's repository.
 type copyDir string
 
-func (d copyDir) work() string  { return filepath.Join(string(d), "work") }
-func (d copyDir) patch() string { return filepath.Join(string(d), "changes.patch") }
+func (d copyDir) work() string   { return filepath.Join(string(d), "work") }
+func (d copyDir) patch() string  { return filepath.Join(string(d), "changes.patch") }
+func (d copyDir) bundle() string { return filepath.Join(string(d), "commits.bundle") }
+
+// tips lists the commits that the copy began with, for git to leave out.
+func (d copyDir) tips() string { return filepath.Join(string(d), "tips") }
 
 // copies is among the agent's spaces, since commands can work nowhere else in the home. No person has this name.
 func (c *Crew) copies(p *record) string {
@@ -62,12 +66,12 @@ func locked(ctx context.Context, path string, do func() error) error {
 	return do()
 }
 
-// git runs confined to dir, with no network.
+// git runs confined to dir, with no network. The argument after "<" names its input.
 func (c *Crew) git(ctx context.Context, dir string, access tool.Access, args ...string) (string, error) {
-	command := "git -c core.autocrlf=false -c core.quotepath=false -c advice.addEmbeddedRepo=false"
+	command := "git -c core.autocrlf=false -c core.quotepath=false -c core.looseCompression=0 -c advice.addEmbeddedRepo=false"
 	for _, arg := range args {
 		word, _ := syntax.Quote(arg, syntax.LangBash) // it fails only on a NUL
-		command += " " + word
+		command += " " + map[bool]string{true: arg, false: word}[arg == "<"]
 	}
 	ctx, cancel := context.WithTimeout(ctx, gitTime)
 	defer cancel()
@@ -122,11 +126,20 @@ func (c *Crew) isolate(ctx context.Context, p *record, s Step) (base string, err
 			return nil
 		}
 		info := filepath.Join(string(d), "git", "info")
-		err := cmp.Or(remove(d.work()), remove(filepath.Dir(info)), copyTree(ctx, p.Dir, d.work(), gate.Guarded()), os.MkdirAll(info, 0o700),
+		guarded := gate.Guarded()
+		_, err := copyTree(ctx, p.Dir, "", guarded)
+		if err = cmp.Or(err, remove(d.work()), remove(filepath.Dir(info))); err != nil {
+			return err
+		}
+		repositories, err := copyTree(ctx, p.Dir, d.work(), guarded)
+		err = cmp.Or(err, os.MkdirAll(info, 0o700),
 			os.WriteFile(filepath.Join(info, "attributes"), []byte("* -text -filter -ident -working-tree-encoding\n"), 0o600), // bytes stay as they are
 			os.WriteFile(filepath.Join(info, "exclude"), []byte("node_modules/\n.venv/\n__pycache__/\n.pytest_cache/\n"), 0o600))
 		if err == nil {
 			_, err = c.measure(ctx, d, "init", "--quiet", "--template=")
+		}
+		if err == nil {
+			err = c.adopt(ctx, d, repositories)
 		}
 		if err == nil {
 			base, err = c.snapshot(ctx, d)
@@ -142,15 +155,43 @@ func (c *Crew) isolate(ctx context.Context, p *record, s Step) (base string, err
 	return base, nil
 }
 
-// copyTree copies files, folders and links, but for those in skip. It follows no link.
-func copyTree(ctx context.Context, from, to string, skip []string) error {
+// adopt has every file measured that a repository in the copy tracks. Left alone, git would pass over
+// nested repositories, and over files that are tracked although they are ignored.
+func (c *Crew) adopt(ctx context.Context, d copyDir, repositories []string) error {
+	var files, tips strings.Builder
+	for _, folder := range repositories {
+		ask := func(args ...string) string {
+			out, err := c.git(ctx, d.work(), tool.Access{SecretFiles: true}, append([]string{"-C", folder, "--git-dir=.git"}, args...)...)
+			return map[bool]string{true: out}[err == nil] // or else it is no repository
+		}
+		for file := range strings.SplitSeq(ask("ls-files", "-z"), "\x00") {
+			if info, err := os.Lstat(filepath.Join(d.work(), folder, file)); err == nil && !info.IsDir() {
+				files.WriteString(filepath.ToSlash(filepath.Join(folder, file)) + "\x00")
+			}
+		}
+		if folder == "." {
+			for tip := range strings.FieldsSeq(ask("rev-list", "--no-walk", "--all")) {
+				tips.WriteString("^" + tip + "\n")
+			}
+		}
+	}
+	err := errors.Join(os.WriteFile(d.tips(), []byte(tips.String()), 0o600), os.WriteFile(filepath.Join(string(d), "files"), []byte(files.String()), 0o600))
+	if err == nil && files.Len() > 0 {
+		_, err = c.measure(ctx, d, "update-index", "--add", "-z", "--stdin", "<", "files")
+	}
+	return err
+}
+
+// copyTree copies files, folders and links, but for those in skip. It follows no link, and returns the folders
+// that are repositories. With no to, it only checks the size.
+func copyTree(ctx context.Context, from, to string, skip []string) (repositories []string, err error) {
 	root, err := os.OpenRoot(from)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer root.Close()
 	var bytes, files int64
-	return fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil {
 			info, err = entry.Info()
@@ -166,7 +207,12 @@ func copyTree(ctx context.Context, from, to string, skip []string) error {
 			return map[bool]error{true: fs.SkipDir}[entry.IsDir()]
 		case bytes > maxCopyBytes || files > maxCopyFiles:
 			return fmt.Errorf("the workspace has more than %d GiB or %d files", maxCopyBytes>>30, maxCopyFiles)
+		case to == "":
+			return nil
 		case entry.IsDir():
+			if entry.Name() == ".git" {
+				repositories = append(repositories, filepath.Dir(name))
+			}
 			return os.Mkdir(target, 0o700)
 		case entry.Type() == fs.ModeSymlink:
 			link, err := root.Readlink(name)
@@ -186,11 +232,31 @@ func copyTree(ctx context.Context, from, to string, skip []string) error {
 		_, err = io.Copy(out, in)
 		return errors.Join(err, out.Close(), os.Chtimes(target, time.Time{}, info.ModTime())) // so that builds start warm
 	})
+	return repositories, err
 }
 
 type changes struct {
 	diff, stat string
+	commits    string
 	size       int64
+}
+
+// commits bundles those that a step made in its copy's own repository, on any branch, and lists them.
+func (c *Crew) commits(ctx context.Context, d copyDir) (string, error) {
+	const made = ".git/commits.bundle"
+	access := tool.Access{Read: []string{d.tips()}}
+	list, none := c.git(ctx, d.work(), access, "--git-dir=.git", "log", "--format=%h %s", "--max-count=20", "--all", "--ignore-missing", "--stdin", "<", d.tips())
+	if none != nil || list == "" {
+		return "", nil //nolint:nilerr // there is no repository
+	} else if _, err := c.git(ctx, d.work(), access, "--git-dir=.git", "bundle", "create", "--quiet", made, "--all", "--ignore-missing", "--stdin", "<", d.tips()); err != nil {
+		return "", err
+	}
+	root, err := os.OpenRoot(string(d))
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	return c.Runner.Guard.LastRedactor().Redact(compact.Excerpt(list, problemRoom)), root.Rename("work/"+made, filepath.Base(d.bundle()))
 }
 
 // changes writes the patch of what a step has done to its copy.
@@ -212,6 +278,9 @@ func (c *Crew) changes(ctx context.Context, p *record, s Step) (all changes, err
 		}
 		if all.stat, err = c.measure(ctx, d, "diff-tree", "-r", "--stat=100", "--stat-count=30", s.Base, tree); err == nil {
 			all.diff, err = c.measure(ctx, d, "diff-tree", "-p", s.Base, tree)
+		}
+		if _, missing := os.Stat(filepath.Join(d.work(), ".git")); err == nil && missing == nil {
+			all.commits, err = c.commits(ctx, d)
 		}
 		all.diff = c.Runner.Guard.LastRedactor().Redact(compact.Excerpt(all.diff, diffRoom))
 		return err
@@ -256,7 +325,13 @@ func (c *Crew) merge(ctx context.Context, p *record, s Step) error {
 
 // keepsPatch reports whether a step did work that was neither merged nor beaten.
 func (s Step) keepsPatch(p *record) bool {
-	return s.Size > 0 && s.State.final() && s.State != Done && (p.Kind != Fork || p.Winner == "" || p.Winner == s.ID)
+	return s.Size > 0 && s.State != Done && s.unbeaten(p)
+}
+
+func (s Step) keepsCommits(p *record) bool { return s.Commits != "" && s.unbeaten(p) }
+
+func (s Step) unbeaten(p *record) bool {
+	return s.State.final() && (p.Winner == "" || p.Winner == s.ID)
 }
 
 // clean removes a plan's copies, and others' patches that are old.
@@ -269,7 +344,7 @@ func (c *Crew) clean(p *record) {
 			continue
 		}
 		for _, entry := range entries {
-			if path := filepath.Join(string(d), entry.Name()); path != d.patch() || !s.keepsPatch(p) {
+			if path := filepath.Join(string(d), entry.Name()); path != d.patch() && path != d.bundle() || !s.keepsPatch(p) && !s.keepsCommits(p) {
 				err = errors.Join(err, remove(path))
 			}
 		}

@@ -82,19 +82,29 @@ func New(options Options) *Crew {
 	c := &Crew{Options: options, db: options.Runner.DB, drivers: map[string]*driver{}}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.tools = sync.OnceValue(func() []tool.Tool { return []tool.Tool{c.delegateTool(), c.workflowTool(), c.agentsTool()} })
-	r, stopped := c.Runner, c.Runner.Stopped
+	r := c.Runner
 	r.AddReader(c)
 	r.Extend(c.offer)
 	r.Handle("goals", c.goalsCommand)
 	r.Recovering = func(ctx context.Context) {
 		c.serving.Store(true)
-		c.eachOpen(ctx, "", func(id string) error { c.drive(id); return nil })
+		c.eachOpen(ctx, "", func(p *record) error { c.drive(p.ID); return nil })
 	}
-	r.Stopped = func(id string) {
-		stopped(id)
-		c.eachOpen(c.life, id, func(plan string) error { return c.stop(c.life, plan) })
+	r.StopPlans = func(id, person string) {
+		c.eachOpen(c.life, id, func(p *record) error {
+			if person != "" && person != p.Person {
+				return nil
+			}
+			return c.stop(c.life, p.ID)
+		})
 	}
 	return c
+}
+
+// leave ends all that a sub-agent's conversation has left running.
+func (c *Crew) leave(id string) {
+	c.Runner.Stopped(id)
+	c.Runner.StopPlans(id, "")
 }
 
 // Close leaves the open plans for the next process.
@@ -132,10 +142,10 @@ func (c *Crew) Observe(_ string, e conversation.Event) {
 	}
 }
 
-func (c *Crew) eachOpen(ctx context.Context, conversation string, do func(id string) error) {
-	ids, err := store.All(ctx, c.db, store.Value[string], `SELECT id FROM plans WHERE open = 1 AND (conversation = $1 OR $1 = '')`, conversation)
-	for _, id := range ids {
-		err = errors.Join(err, do(id))
+func (c *Crew) eachOpen(ctx context.Context, conversation string, do func(*record) error) {
+	plans, err := store.All(ctx, c.db, scanRecord, `SELECT data FROM plans WHERE open = 1 AND (conversation = $1 OR $1 = '')`, conversation)
+	for _, p := range plans {
+		err = errors.Join(err, do(p))
 	}
 	if err != nil && ctx.Err() == nil {
 		slog.Error("cannot see to the open plans", "error", err)
@@ -304,7 +314,7 @@ func (c *Crew) halt(ctx context.Context, p *record) (err error) {
 			if id != "" && s.State == Stopped {
 				_, failed := c.Runner.Tend(ctx, id, true)
 				err = errors.Join(err, failed)
-				c.Runner.Stopped(id)
+				c.leave(id)
 			}
 		}
 	}

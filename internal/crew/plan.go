@@ -103,11 +103,13 @@ type Step struct {
 	// Problems has what went wrong with each attempt.
 	Problems []string `json:"problems,omitempty"`
 	// Base is the git tree that its copy began as, if it has a copy.
-	Base  string    `json:"base,omitempty"`
-	Diff  string    `json:"diff,omitempty"`
-	Stat  string    `json:"stat,omitempty"`
-	Size  int64     `json:"size,omitempty" doc:"Bytes of its whole patch"`
-	Usage llm.Usage `json:"usage"`
+	Base string `json:"base,omitempty"`
+	Diff string `json:"diff,omitempty"`
+	Stat string `json:"stat,omitempty"`
+	Size int64  `json:"size,omitempty" doc:"Bytes of its whole patch"`
+	// Commits lists those that it made in its copy.
+	Commits string    `json:"commits,omitempty"`
+	Usage   llm.Usage `json:"usage"`
 }
 
 // Plan is work that a conversation has handed down.

@@ -27,23 +27,27 @@ const maxBackground = 10
 // offer gives a turn the crew's tools, and tells it of its team.
 func (c *Crew) offer(turn guard.Turn) conversation.Offer {
 	policies, _ := c.Settings()
-	offer := conversation.Offer{Tools: c.tools(), Prompt: team(policies, turn.Agent)}
+	offer := conversation.Offer{Tools: c.tools(), Prompt: team(policies, turn.Agent, turn.Audience)}
 	if boss := policies[turn.Agent].ReportsTo; boss != "" {
 		offer.Note = "In a team of agents, you are " + turn.Agent + ". You report to " + boss + "."
 	}
 	switch {
 	case len(turn.Above) >= maxDepth, !turn.Person.Role.AtLeast(people.Member) && !people.IsRoom(turn.Audience):
-		offer.Tools = nil
+		offer.Tools, offer.Prompt = nil, ""
 	case turn.Audience != people.OwnerID || len(turn.Above) > 0:
 		offer.Tools = offer.Tools[:2] // without agents
 	}
 	return offer
 }
 
-// staff finds who does each brief.
-func (c *Crew) staff(parent string, briefs []Brief) (steps []Step, err error) {
-	policies, _ := c.Settings()
-	names, err := c.Runner.Agents.List()
+// staff finds who does each brief. Only the owner's conversations reach other agents: anyone else was let in to one.
+func (c *Crew) staff(by journal.Key, briefs []Brief) (steps []Step, err error) {
+	var policies map[string]guard.Policy
+	parent, names := by.Agent, []string{by.Agent}
+	if by.Owner == people.OwnerID {
+		policies, _ = c.Settings()
+		names, err = c.Runner.Agents.List()
+	}
 	for _, b := range briefs {
 		s := Step{Brief: b, Worker: parent}
 		if s.Agent = cmp.Or(strings.ToLower(strings.TrimSpace(b.Agent)), general); s.Agent == "auto" {
@@ -107,11 +111,11 @@ func (c *Crew) start(p *record, by conversation.Caller, briefs []Brief, purse co
 	p.Part.Above = append(slices.Clip(p.Part.Above), guard.Superior{Agent: by.Agent, Conversation: by.ID(), Mode: mode})
 	p.Parent, p.Conversation, p.Person, p.Attended, p.Exposed = by.Key, by.ID(), by.From.ID, by.Attended, by.Exposed
 	p.Title, p.State, p.At, p.Dir, p.Model, p.Evaluator = c.discreet(p, p.Title), Working, time.Now(), place.Dir, by.Settings.Model, by.Agent
-	if steps, err := c.staff(by.Agent, []Brief{{Agent: evaluator}}); err == nil {
+	if steps, err := c.staff(by.Key, []Brief{{Agent: evaluator}}); err == nil {
 		p.Evaluator = steps[0].Worker
 	}
 	if p.Kind != Goal {
-		steps, err := c.staff(by.Agent, briefs)
+		steps, err := c.staff(by.Key, briefs)
 		if err != nil {
 			return err
 		} else if err := p.add(steps); err != nil {

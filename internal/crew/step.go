@@ -68,7 +68,7 @@ func (c *Crew) move(ctx context.Context, p *record, s Step) (moved bool, err err
 	} else if now.End == nil {
 		return save(func(_ *record, s *Step) { s.Asking = now.Asking })
 	}
-	c.Runner.Stopped(key.ID()) // no one could reach what it left running
+	c.leave(key.ID()) // no one could reach what it left running
 	then, retries := c.weigh(ctx, p, s, *now.End), c.limits(p, s).Retries
 	return save(func(p *record, s *Step) {
 		p.Exposed, p.Usage, s.Usage, s.Asking = cmp.Or(p.Exposed, now.End.Exposed), p.Usage.Plus(now.End.Usage), s.Usage.Plus(now.End.Usage), false
@@ -167,7 +167,8 @@ func (c *Crew) weigh(ctx context.Context, p *record, was Step, end conversation.
 		problem, end.Exposed = c.test(ctx, p, was, end.Exposed)
 	}
 	return func(p *record, s *Step) string {
-		s.Result, s.Diff, s.Stat, s.Size, p.Exposed = text, changes.diff, changes.stat, changes.size, cmp.Or(p.Exposed, end.Exposed)
+		s.Result, s.Diff, s.Stat, s.Size, s.Commits = text, changes.diff, changes.stat, changes.size, changes.commits
+		p.Exposed = cmp.Or(p.Exposed, end.Exposed)
 		if problem == "" && s.Criteria != "" {
 			s.State, s.Checks = Checking, 1
 		} else if problem == "" {
@@ -244,7 +245,7 @@ func (c *Crew) discharge(p *record, was Step, text string) outcome {
 	status := strings.ToLower(answer.Status)
 	var steps []Step
 	if err == nil && status != "done" && status != "stuck" {
-		steps, err = c.staff(p.Parent.Agent, answer.Steps)
+		steps, err = c.staff(p.Parent, answer.Steps)
 	}
 	return func(p *record, s *Step) string {
 		id, err := s.ID, err

@@ -20,6 +20,7 @@ import (
 	"chela/internal/conversation"
 	"chela/internal/guard"
 	"chela/internal/journal"
+	"chela/internal/people"
 	"chela/internal/textfile"
 )
 
@@ -41,8 +42,8 @@ func CheckTeam(agents agent.Agents, policies map[string]guard.Policy) (key strin
 }
 
 // team tells an agent of the others that are described and at work.
-func team(policies map[string]guard.Policy, self string) (text string) {
-	if len(policies) == 0 {
+func team(policies map[string]guard.Policy, self, audience string) (text string) {
+	if len(policies) == 0 || audience != people.OwnerID {
 		return ""
 	}
 	for _, name := range slices.Sorted(maps.Keys(policies)) {

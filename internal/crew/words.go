@@ -69,7 +69,7 @@ func (c *Crew) briefing(p *record, s Step) (text string) {
 	switch s.Duty {
 	case Planning:
 		policies, _ := c.Settings()
-		text = sections("Goal", p.Title, "So far", p.history(), "Team", team(policies, p.Parent.Agent), "How to answer", planRules)
+		text = sections("Goal", p.Title, "So far", p.history(), "Team", team(policies, p.Parent.Agent, p.Parent.Owner), "How to answer", planRules)
 	case Verifying:
 		text = sections("Goal", p.Title, "What was reported", p.history(), "How to answer", verdictRules)
 	case Judging:
@@ -173,6 +173,12 @@ func (c *Crew) report(p *record) string {
 		}
 		if s.keepsPatch(p) && p.Parent.Owner == people.OwnerID {
 			text += "\n\nIts patch is kept for two weeks, at `" + c.copyOf(p, s).patch() + "`."
+		}
+		if s.keepsCommits(p) {
+			text += "\n\nIts commits were made in its copy, and are not in the repository:\n" + quoted(s.Commits)
+			if p.Parent.Owner == people.OwnerID {
+				text += "\n\nFor two weeks, the user can get them with `git fetch '" + c.copyOf(p, s).bundle() + "' '*:refs/crew/" + p.ID + "/*'`."
+			}
 		}
 	}
 	return text + "\n\nUsed: " + cost.Describe(p.Usage) + "."

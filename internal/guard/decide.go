@@ -191,9 +191,15 @@ func (w *weighing) prepare() (err error) {
 	}
 	grants, err := w.guard.Grants()
 	w.held = slices.Clone(w.Approved)
-	top := w.Top()
+	chain, here := w.Chain(), w.Top().Conversation
+	counts := func(g Grant, agents ...string) bool {
+		return slices.Contains(agents, g.Agent) && g.Owner == w.Audience && (g.Conversation == "" || g.Conversation == here) && w.Person.Role.AtLeast(people.Member)
+	}
 	for _, grant := range grants {
-		if grant.Agent == top.Agent && grant.Owner == w.Audience && (grant.Conversation == "" || grant.Conversation == top.Conversation) && w.Person.Role.AtLeast(people.Member) {
+		lacks := func(agent string) bool {
+			return agent != grant.Agent && !slices.ContainsFunc(grants, func(g Grant) bool { return counts(g, agent) && g.Scope.covers(grant.Scope) })
+		}
+		if counts(grant, chain...) && !slices.ContainsFunc(chain, lacks) && (len(chain) == 1 || !slices.Contains(w.held, grant.Scope)) {
 			w.held = append(w.held, grant.Scope)
 		}
 	}
@@ -224,7 +230,7 @@ func (w *weighing) want(s Scope) error {
 	switch {
 	case s == "":
 	case kind == secretScope:
-		entries, err := w.guard.Vault.Of(w.Top().Agent, w.Audience)
+		entries, err := w.secrets()
 		i := slices.IndexFunc(entries, func(e secret.Entry) bool { return e.Name == what })
 		if i < 0 {
 			return cmp.Or[error](err, refusal{why: fmt.Sprintf("there is no secret %.100q; the user can add one with `chela secret set`", what)})

@@ -33,8 +33,6 @@ type Guard struct {
 	// Policy returns an agent's settings, and Secrets those in all the settings.
 	Policy  func(agent string) Policy
 	Secrets func() []string
-	// Serves, if set, reports whether an agent may use a connected service.
-	Serves func(agent, service string) bool
 	// Record adds to the audit trail.
 	Record func(Action) error
 
@@ -149,7 +147,7 @@ func (g *Gate) Disguise() (profiles, terms []string) { return g.policy.Redact, g
 // Instructions is the guard's part of the system prompt.
 func (g *Gate) Instructions() (string, error) {
 	text := g.contract.instructions()
-	entries, err := g.guard.Vault.Of(g.Top().Agent, g.Audience)
+	entries, err := g.secrets()
 	if len(entries) > 0 {
 		text += "\n\nSecrets that a command can ask for in access, to get them as variables:"
 	}

@@ -1,8 +1,6 @@
 package guard
 
 import (
-	"slices"
-
 	"chela/internal/people"
 	"chela/internal/tool"
 )
@@ -17,8 +15,6 @@ func (w *weighing) service() error {
 	switch {
 	case !w.Person.Role.AtLeast(people.Member):
 		return refusal{why: "guests cannot use connected services"}
-	case w.guard.Serves != nil && slices.ContainsFunc(w.Above, func(above Superior) bool { return !w.guard.Serves(above.Agent, s.Name) }):
-		return refusal{why: "the agent that handed down this work may not use " + s.Name}
 	case !reads && w.mode == ReadOnly:
 		return w.onlyReading()
 	case s.Speaks:

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"chela/internal/secret"
 	"chela/internal/tool"
 )
 
@@ -18,12 +19,35 @@ type Superior struct {
 	Mode Mode `json:"mode,omitempty"`
 }
 
-// Top is the conversation whose grants and secrets the turn has: its own, unless it is a sub-agent's.
+// Top is the conversation that the work began in: the turn's own, unless it is a sub-agent's.
 func (t Turn) Top() Superior {
 	if len(t.Above) > 0 {
 		return t.Above[0]
 	}
 	return Superior{t.Agent, t.Conversation, t.Mode}
+}
+
+// Chain is the turn's agent and those above it. A grant counts only if each of them has it.
+func (t Turn) Chain() []string {
+	agents := []string{t.Agent}
+	for _, s := range t.Above {
+		if !slices.Contains(agents, s.Agent) {
+			agents = append(agents, s.Agent)
+		}
+	}
+	return agents
+}
+
+// secrets returns those of the turn's agent that each agent above it has too.
+func (g *Gate) secrets() ([]secret.Entry, error) {
+	own, err := g.guard.Vault.Of(g.Agent, g.Audience)
+	for _, s := range g.Above {
+		theirs, failed := g.guard.Vault.Of(s.Agent, g.Audience)
+		own, err = slices.DeleteFunc(own, func(e secret.Entry) bool {
+			return !slices.ContainsFunc(theirs, func(t secret.Entry) bool { return t.Name == e.Name && t.Value == e.Value })
+		}), cmp.Or(err, failed)
+	}
+	return own, err
 }
 
 // bound is one agent's hold on a turn.
