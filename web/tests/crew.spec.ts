@@ -106,8 +106,8 @@ test("a fork's branches ask in the chat, and are shown side by side", async ({ p
   await expect(page.locator(".approval")).toContainText(left.preview.trim().split("\n").at(-1).trim());
   await button(page, "Allow once").click();
   await expect(page.locator(".answer").getByText("The warm one won.")).toBeVisible();
-  await page.goto(`${chela.url}/#/work/plans`);
-  await page.getByRole("link", { name: /2 tasks/ }).click();
+  await page.locator("summary").filter({ hasText: "delegate" }).click();
+  await page.getByRole("link", { name: "Open its plan" }).click();
   await expect(page.getByRole("region", { name: "warm" })).toContainText("Winner");
   await expect(page.getByRole("region", { name: "warm" })).toContainText(`+${chela.read("agents/main/workspace/greeting.txt")}`);
   await expect(page.getByRole("region", { name: "brief" })).toContainText("Lost");

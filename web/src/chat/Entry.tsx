@@ -29,6 +29,7 @@ function pretty(args: string) {
 function ToolStep({ step: { name, args, call, result } }: { step: Step }) {
   const denied = call?.verdict === "deny";
   const written = call?.effect.kind === "write" && result && !result.failed ? (call.effect.paths ?? []) : [];
+  const plan = result?.text?.match(/^The (?:delegation|workflow|fork|goal) (?:“.*?” \()?([0-9a-f]{10})\b/m)?.[1];
   const summary = (
     <>
       <Wrench aria-hidden />
@@ -45,6 +46,7 @@ function ToolStep({ step: { name, args, call, result } }: { step: Step }) {
           {result?.text && <Code text={result.text} />}
           {result?.diff && <Code text={result.diff} language="diff" />}
           <Pictures pictures={result?.pictures} />
+          {call?.effect.delegates && (plan || !result) && <Link href={plan ? `/work/plans/${plan}` : "/work/plans"}>{t("Open its plan")}</Link>}
           {written.length > 0 && (
             <div className="row">
               {written.map((path) => (

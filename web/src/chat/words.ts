@@ -3,6 +3,7 @@ import { words } from "../words";
 export const t = words({
   Browser: ["浏览器", "瀏覽器", "ブラウザー"],
   Conversations: ["对话列表", "對話列表", "会話一覧"],
+  "Open its plan": ["打开对应的计划", "開啟對應的計畫", "計画を開く"],
   Unread: ["未读", "未讀", "未読"],
   "New conversation": ["新对话", "新對話", "新しい会話"],
   "Search conversations": ["搜索对话", "搜尋對話", "会話を検索"],
