@@ -68,7 +68,7 @@ func locked(ctx context.Context, path string, do func() error) error {
 
 // git runs confined to dir, with no network. The argument after "<" names its input.
 func (c *Crew) git(ctx context.Context, dir string, access tool.Access, args ...string) (string, error) {
-	command := "git -c core.autocrlf=false -c core.quotepath=false -c core.looseCompression=0 -c advice.addEmbeddedRepo=false"
+	command := "git -c core.autocrlf=false -c core.quotepath=false -c advice.addEmbeddedRepo=false"
 	for _, arg := range args {
 		word, _ := syntax.Quote(arg, syntax.LangBash) // it fails only on a NUL
 		command += " " + map[bool]string{true: arg, false: word}[arg == "<"]
