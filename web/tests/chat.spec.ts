@@ -272,6 +272,6 @@ test("a reminder is marked until it is read, in the chat that set it or else in 
     await expect(page.getByLabel("1 unread")).toHaveCount(0);
     await page.getByRole("link", { name: "Settings" }).click();
   }
-  await page.getByRole("link", { name: "Chat" }).click();
+  await page.getByRole("link", { name: "Chat", exact: true }).click();
   await expect(page.getByRole("navigation", { name: "Conversations" })).toContainText("Water the fern");
 });
