@@ -47,7 +47,7 @@ test("a person takes over the agent's page, signs in, and hands it back", async 
   await expect.poll(async () => (await chela.api("GET", `/api/conversations/${id}/browser`)).held).toBeFalsy();
   chela.model.script.push({ call: ["browser", { action: "snapshot" }] }, "You are in.");
   await say(page, "Done");
-  await expect(page.getByText("You are in.")).toBeVisible();
+  await expect(page.getByText("You are in.").first()).toBeVisible();
   await inspect(page, "browser-chat");
   const sent = JSON.stringify(chela.model.requests.at(-1));
   expect(sent).toContain("Welcome, Ada");
