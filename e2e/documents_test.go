@@ -40,7 +40,7 @@ func TestAnAttachmentIsStoredUntrustedAndReadableInFull(t *testing.T) {
 		"The last word.", "untrusted content (an attachment)")
 	h.run("ask", "--dir", t.TempDir(), "-f", h.path("long.txt"))
 	h.expect(h.lastRequest().Last().Text(), "The last word.")
-	h.expect(h.fail("ask", "-f", h.sample("scan.pdf")), "scan.pdf: the PDF has no text")
+	h.expect(h.fail("ask", "-f", h.sample("locked.pdf")), "locked.pdf: the PDF is encrypted")
 
 	d := h.serve()
 	h.expect(d.call("POST", d.conversation("api")+"/messages", `{"files":[{"name":"../../SOUL.md","data":"`+base64.StdEncoding.EncodeToString([]byte("hi"))+`"}]}`), "HTTP 200")

@@ -24,6 +24,7 @@ import (
 	"chela/internal/schedule"
 	"chela/internal/server"
 	"chela/internal/store"
+	"chela/internal/tools/desktop"
 	"chela/internal/tools/web"
 	"chela/internal/voice"
 )
@@ -48,6 +49,7 @@ type Config struct {
 	Web      web.Config              `toml:"web"`
 	Voice    voice.Config            `toml:"voice"`
 	Browser  browser.Config          `toml:"browser"`
+	Desktop  desktop.Config          `toml:"desktop"`
 	Store    store.Config            `toml:"store"`
 
 	home string

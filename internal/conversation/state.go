@@ -27,6 +27,7 @@ type state struct {
 	turn     *turnState
 	relayed  *Approval // a sub-agent's request that is being shown here
 	handed   handed
+	readings []llm.Reading
 
 	since, ended       int64 // the last reset, and the last End
 	last               LastTurn
@@ -122,6 +123,7 @@ func (s *state) applyToTurn(e Event) {
 	case e.Reply != nil:
 		s.calibrate(e)
 		t.replied = e.Seq
+		s.readings, s.exposure.Source = append(s.readings, e.Reply.Readings...), cmp.Or(s.exposure.Source, untrustedIn(e.Reply))
 		s.remember(withPictures(e.Reply.Message, e.Seq, nil))
 		t.usage, s.used = t.usage.Plus(e.Reply.Usage), s.used.Plus(e.Reply.Usage)
 		t.addNotes(e.Reply.Notes...)

@@ -43,6 +43,7 @@ func (run *turn) Request() (request llm.Request, err error) {
 			c.add(Body{Steer: &Steer{Messages: seqs}})
 		}
 		request, size, used = c.request(), c.size(), c.turn.usage
+		request.Read, run.readings.stored = run.read, c.readings
 		if cached = 0; time.Since(c.gauge.At) < cacheLife {
 			cached = min(c.gauge.Reported, size)
 		}
@@ -121,6 +122,7 @@ func (run *turn) Replied(response llm.Response) {
 	if run.overflows, run.ceiling = 0, 0; !run.private { // notes name models and accounts
 		response.Notes = nil
 	}
+	response.Readings, run.readings.fresh = run.readings.fresh, nil
 	written := response.Message.Text()
 	if shown := run.gate.Reply(written, len(response.Message.Calls()) == 0); shown != written {
 		response.Message.Blocks = slices.Clone(response.Message.Blocks)
@@ -192,7 +194,7 @@ func (run *turn) consult(block llm.Block, effect tool.Effect) (guard.Decision, *
 	})
 	h.Lock()
 	for _, body := range h.events { // what an earlier call of this step read or fetched is not folded yet
-		if body.Result != nil {
+		if call.Exposure.Source = cmp.Or(call.Exposure.Source, untrustedIn(body.Reply)); body.Result != nil {
 			call.Exposure.Source = cmp.Or(call.Exposure.Source, body.Result.Untrusted)
 		} else if body.Call != nil && body.Call.Effect.URL != "" {
 			call.Exposure.Fetches++

@@ -68,6 +68,7 @@ type turn struct {
 	streamed int       // bytes of the reply being written
 	approval *Approval // what the turn parks on
 	held     held
+	readings readings
 }
 
 // begin runs the open turn. The caller holds t.mu, and this process has the lease.

@@ -38,7 +38,7 @@ func TestFilesFromRealPrograms(t *testing.T) {
 		"lease.pdf":     {"[Page 1]\nLease", "The rent is 1,200 euros.", "桂林山水甲天下。 Efficient office", "Hall\t12", "[Page 2]\nEnd"},
 		"hours.pdf":     {"Line 1 of page 2: the café opens", "桂林山水\nこんにちは"},
 		"locked.pdf":    {"error: the PDF is encrypted"},
-		"scan.pdf":      {"error: the PDF has no text"},
+		"plan.pptx":     {"[Slide 1, hidden]\n# Costs\n\n| Item | Euros |\n|---|---|\n| Rent | 1,200 |", "In a group", "[Slide 2]\n# Plan for 桂林\nOpen in May\n  if it is dry\n\nNotes: Mention the budget."},
 	} {
 		text, err := Read(t.Context(), "", sample(t, name))
 		if err != nil {
@@ -88,7 +88,7 @@ func TestBombsAndDamageAreRefused(t *testing.T) {
 }
 
 func TestAChangedByteGivesTextOrAReason(t *testing.T) {
-	files := [][]byte{sample(t, "hours.pdf"), sample(t, "costs.xlsx")}
+	files := [][]byte{sample(t, "hours.pdf"), sample(t, "costs.xlsx"), sample(t, "plan.pptx")}
 	rapid.Check(t, func(r *rapid.T) {
 		data := bytes.Clone(rapid.SampledFrom(files).Draw(r, "file"))
 		data[rapid.IntRange(8, len(data)-1).Draw(r, "at")] ^= rapid.ByteMin(1).Draw(r, "by")

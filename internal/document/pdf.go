@@ -27,7 +27,7 @@ func readPDF(data []byte) (string, error) {
 		return "", errDamaged
 	}
 	var out strings.Builder
-	fonts, found, why := map[string]*font{}, false, errors.New("the PDF has no text that can be read, as with a scan; run OCR on it, or send its pages as images")
+	fonts, found := map[string]*font{}, false
 	// Real drawing packs to a tenth or so. This keeps the work in step with the file's size.
 	pages, nodes, room, wordless := []leaf{}, 0, int64(min(maxUnpacked, 8<<20+50*len(data))), map[string]bool{}
 	if !walk(leaf{page: file.Trailer().Key("Root").Key("Pages")}, 0, &nodes, &pages) {
@@ -39,17 +39,20 @@ func readPDF(data []byte) (string, error) {
 		if room < 0 {
 			return "", fmt.Errorf("%w, or to fifty times its size", errUnpacks)
 		}
-		text := strings.TrimSpace(ligatures.Replace(p.String()))
+		text := strings.TrimSpace(ligatures.Replace(strings.ReplaceAll(p.String(), scanMark, "")))
 		if strings.Count(text, "\ufffd") > len(text)/6 {
 			text = ""
 		}
-		if found = found || text != ""; !whole {
-			text, why = text+"\n[The rest of this page cannot be read.]", errDamaged
+		if text == "" && !page.page.Key("Contents").IsNull() || p.pictured && len(text) < 60 { // a scanner may stamp its name
+			text = fmt.Sprint(text, "\n"+scanMark, n+1, scanMark)
+		} else if !whole {
+			text += "\n[The rest of this page cannot be read.]"
 		}
-		fmt.Fprintf(&out, "[Page %d]\n%s\n\n", n+1, cmp.Or(text, "[No text that can be read: it may be a scan.]"))
+		found = found || text != ""
+		fmt.Fprintf(&out, "[Page %d]\n%s\n\n", n+1, strings.TrimSpace(text))
 	}
 	if !found {
-		return "", why
+		return "", errNoText
 	}
 	return out.String(), nil
 }
@@ -117,6 +120,8 @@ type printer struct {
 	// wordless holds the forms that drew no text, such as a logo on every page.
 	wordless map[string]bool
 	x, y     float64 // where the last text ended
+	// pictured says that an image covers about half of an A4 page, or more.
+	pictured bool
 }
 
 func (p *printer) page(at leaf) (whole bool) {
@@ -217,6 +222,8 @@ func (p *printer) draw(stream, resources pdf.Value, g pen, depth int) {
 				before := p.Len()
 				p.draw(form, own, g, depth+1)
 				p.wordless[form.String()] = p.Len() == before
+			} else if form.Key("Subtype").Name() == "Image" && math.Abs(g.space[0]*g.space[3]-g.space[1]*g.space[2]) > 250_000 {
+				p.pictured = true
 			}
 		}
 	})

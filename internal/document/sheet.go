@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -81,8 +80,7 @@ func (o office) workbook(main string) (string, error) {
 	var out strings.Builder
 	for _, sheet := range book.at("sheets").Inner {
 		var rows [][]string
-		target := links[sheet.attr("id")].attr("Target")
-		err := o.each(path.Join("xl", strings.TrimPrefix(target, "/xl/")), "row", func(e element) {
+		err := o.each(target(main, links[sheet.attr("id")]), "row", func(e element) {
 			var row []string
 			next := 0
 			for _, c := range e.Inner {
@@ -105,7 +103,7 @@ func (o office) workbook(main string) (string, error) {
 					value = formats[number(c.attr("s"))](n)
 				}
 				if value != "" {
-					row = append(append(row, make([]string, next-1-len(row))...), value)
+					row = append(append(row, make([]string, next-1-len(row))...), unescape(value))
 				}
 			}
 			rows = append(rows, row)

@@ -88,10 +88,13 @@ func readOffice(data []byte) (string, error) {
 		}
 	}
 	for _, link := range o.part("_rels/.rels").Inner {
-		if main := strings.TrimPrefix(link.attr("Target"), "/"); strings.HasPrefix(main, "word/") {
+		switch main := target("", link); {
+		case strings.HasPrefix(main, "word/"):
 			return o.word(main), nil
-		} else if main == "xl/workbook.xml" {
+		case main == "xl/workbook.xml":
 			return o.workbook(main)
+		case main == "ppt/presentation.xml":
+			return o.slides(main), nil
 		}
 	}
 	return "", ErrUnknown

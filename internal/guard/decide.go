@@ -152,6 +152,8 @@ func (w *weighing) weigh(ctx context.Context) (err error) {
 		err = refusal{why: "the tool did not declare its effect"}
 	case w.Effect.Page != nil:
 		err = w.page()
+	case w.Effect.Desktop != nil:
+		err = w.desktop()
 	case w.Effect.Service != nil:
 		err = w.service()
 	case w.Effect.URL != "":

@@ -75,9 +75,10 @@ func (p Policy) Check() (key string, err error) {
 // Toolsets returns the built-in toolsets. Every tool is in one, so that a misspelt name is caught.
 func Toolsets() map[string][]string {
 	return map[string][]string{
-		"reading":     {"read_file", "list_dir", "glob", "grep"},
-		"files":       {"reading", "write_file", "edit_file"},
-		"commands":    {"shell", "process", "own_step"},
+		"reading":     {"read_file", "list_dir", "glob", "grep", "sqlite"},
+		"files":       {"reading", "write_file", "edit_file", "spreadsheet"},
+		"commands":    {"shell", "process", "python", "own_step"},
+		"senses":      {"desktop", "capture"},
 		"web":         {"web_fetch", "web_search"},
 		"browsing":    {"browser"},
 		"planning":    {"schedule", "task", "report"},

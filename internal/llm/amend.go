@@ -3,6 +3,7 @@ package llm
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"hash/maphash"
 	"net/http"
 	"slices"
@@ -113,10 +114,10 @@ func lastSeal(history []Message, model string, match func([]byte) bool) (end int
 }
 
 // request returns what is sent next.
-func (p *plan) request() Request {
+func (p *plan) request(ctx context.Context) Request {
 	req, memo := p.req, p.req.Memo
 	p.notes = nil
-	req.Messages = p.veil(memo.fit(req, p.model, p.since))
+	req.Messages = p.veil(ctx, memo.fit(req, p.model, p.since))
 	req.MaxTokens = Lowest(req.MaxTokens, p.cap, p.room)
 	if memo.schemas != p.schemas {
 		memo.tools, memo.leftOut = rewriteTools(req.Tools, p.schemas)

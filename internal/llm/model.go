@@ -39,6 +39,8 @@ type Request struct {
 	Hurry bool `json:"-"`
 	// Memo, if set, is the one that went with the turn's last request.
 	Memo *Memo `json:"-"`
+	// Read, if set, returns the text in a picture, for a model that cannot see. It gives the same each time.
+	Read func(context.Context, *Picture) (string, error) `json:"-"`
 }
 
 // ToolSpec describes a tool to a model.
@@ -66,6 +68,14 @@ type Response struct {
 	Truncated bool `json:"truncated,omitempty"`
 	// Notes are for the user: that another model stood in, or that the price has stepped up.
 	Notes []string `json:"notes,omitempty"`
+	// Readings are what Request.Read found in pictures that it had not met before.
+	Readings []Reading `json:"readings,omitempty"`
+}
+
+// Reading is the text in a picture, which is named by a hash.
+type Reading struct {
+	Image string `json:"image"`
+	Text  string `json:"text,omitempty"`
 }
 
 // Size is the tokens of the one request that was answered.

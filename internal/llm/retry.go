@@ -68,7 +68,7 @@ func (r *reliable) Generate(ctx context.Context, req Request, stream func(Delta)
 		req.Memo = new(Memo)
 	}
 	plan := r.known.plan(req, r.ID())
-	req = plan.request()
+	req = plan.request(ctx)
 	var spent Usage
 	// Quick at first, since most faults strike once.
 	waits := &schedule{hurry: req.Hurry, ExponentialBackOff: backoff.ExponentialBackOff{
@@ -79,7 +79,7 @@ func (r *reliable) Generate(ctx context.Context, req Request, stream func(Delta)
 		show := func(d Delta) { shown = d.Retry == ""; stream(d) }
 		resp, err := r.Model.Generate(ctx, req, show)
 		for spent = spent.Plus(resp.Usage); errors.As(err, &waits.last) && plan.amend(waits.last); spent = spent.Plus(resp.Usage) {
-			if req = plan.request(); shown {
+			if req = plan.request(ctx); shown {
 				show(Delta{Retry: "The model's server refused the request. Trying again."})
 			}
 			resp, err = r.Model.Generate(ctx, req, show)

@@ -27,8 +27,8 @@ const (
 	MaxBytes = 32 << 20
 	// maxPixels admits a phone's 50-megapixel photo.
 	maxPixels = 64_000_000
-	// Providers scale a longer side down themselves, so more pixels would only cost time.
-	longestSide = 1568
+	// LongestSide is in pixels. Providers scale a longer one down themselves, so more pixels would only cost time.
+	LongestSide = 1568
 	largest     = 1 << 20
 )
 
@@ -77,10 +77,10 @@ func Read(data []byte) (llm.Picture, error) {
 		p.Palette = append(p.Palette, slices.Repeat(color.Palette{color.Black}, max(256-len(p.Palette), 0))...)
 	}
 	if (format == "png" || format == "jpeg" && config.ColorModel != color.CMYKModel) && len(data) <= largest &&
-		max(config.Width, config.Height) <= longestSide && opaque(img) && !annotated(data) {
+		max(config.Width, config.Height) <= LongestSide && opaque(img) && !annotated(data) {
 		return llm.Picture{Type: "image/" + format, Data: data, Width: config.Width, Height: config.Height}, nil
 	}
-	return encode(flatten(imaging.Fit(img, longestSide, longestSide, imaging.Linear)), format != "jpeg")
+	return encode(flatten(imaging.Fit(img, LongestSide, LongestSide, imaging.Linear)), format != "jpeg")
 }
 
 // Open is Read for a file that the user has named. Its errors name the file.

@@ -51,10 +51,10 @@ func TestEveryFormatIsRead(t *testing.T) {
 func TestLargeImagesShrink(t *testing.T) {
 	noise := imaging.New(1700, 1500, color.White)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise.Pix)
-	if got := shown(t, file(t, noise, imaging.BMP)).Bounds().Dx(); got != longestSide {
+	if got := shown(t, file(t, noise, imaging.BMP)).Bounds().Dx(); got != LongestSide {
 		t.Errorf("%d wide", got)
 	}
-	if got := shown(t, file(t, imaging.New(9000, 1, color.White), imaging.PNG)).Bounds().Size(); got != image.Pt(longestSide, 1) {
+	if got := shown(t, file(t, imaging.New(9000, 1, color.White), imaging.PNG)).Bounds().Size(); got != image.Pt(LongestSide, 1) {
 		t.Errorf("a strip became %v", got)
 	}
 }

@@ -41,6 +41,8 @@ type Effect struct {
 	Service *Service `json:"service,omitempty"`
 	// Page is set if a Read or a Write is a step in the browser.
 	Page *Page `json:"page,omitempty"`
+	// Desktop is set if a Read or a Write is a step on the owner's screen.
+	Desktop *Desktop `json:"desktop,omitempty"`
 	// Lasting says that a Write leaves work which later runs by itself, or which others will act on.
 	Lasting bool `json:"lasting,omitempty"`
 	// Delegates says that a Read hands work to other turns, whose calls are guarded one by one. Its start is durable.
@@ -79,6 +81,13 @@ type Page struct {
 	// Own says that it works in the owner's own browser, and Shows that it only opens a page there.
 	Own   bool `json:"own,omitempty"`
 	Shows bool `json:"shows,omitempty"`
+}
+
+// Desktop is what a step on the screen does.
+type Desktop struct {
+	// Acts says that it uses the mouse or the keyboard: in App, or anywhere if that is empty.
+	Acts bool   `json:"acts,omitempty"`
+	App  string `json:"app,omitempty"`
 }
 
 // Joint stands between a service's name and its action's in the name of a tool.

@@ -76,6 +76,12 @@ func (m model) Generate(ctx context.Context, req llm.Request, stream func(llm.De
 
 func (t *table) request(req llm.Request) llm.Request {
 	req.System = t.hide(req.System, false) + note
+	if read := req.Read; read != nil {
+		req.Read = func(ctx context.Context, p *llm.Picture) (string, error) {
+			text, err := read(ctx, p)
+			return t.hide(text, false), err
+		}
+	}
 	req.Messages = slices.Clone(req.Messages)
 	for i, message := range req.Messages {
 		hide := func(s string) string { return t.hide(s, message.Role == llm.Assistant) }

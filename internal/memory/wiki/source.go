@@ -172,6 +172,9 @@ func (c call) take(ctx context.Context, origin string, r *Findings) (item Item, 
 	if err != nil || text == "" {
 		return Item{Kind: "source", Title: name}, conversation.Refuse("%s: %w", name, cmp.Or(err, errors.New("it has no text")))
 	}
+	if strings.Contains(text, document.Scanned) {
+		untrusted = cmp.Or(untrusted, "a scan")
+	}
 	s := source{ID: item.ID, Origin: origin, Name: name, Author: c.author(), Read: time.Now()}
 	err = c.own().shelve(ctx, &s, file, data, text, untrusted)
 	item.Note = fmt.Sprintf("%s indexed, %d to compile", count(s.Passages, "passage"), len(s.Pending))

@@ -16,12 +16,14 @@ const maxOutput = 32 << 10
 // Tools returns the file tools.
 func Tools() []tool.Tool {
 	return []tool.Tool{
-		define("read_file", "Read text, an image, PDF, docx or xlsx.", readFile).As(tool.Core),
+		define("read_file", "Read text, an image, PDF or Office file.", readFile).As(tool.Core),
 		define("write_file", "Create or overwrite a file, making its folders.", writeFile).As(tool.Core),
 		define("edit_file", "Replace text in a file.", editFile).As(tool.Core),
 		define("list_dir", "List a folder (default: the workspace).", listDir),
 		define("glob", "Find files by name, e.g. **/*.go", glob),
 		define("grep", "Search inside files.", grep),
+		define("spreadsheet", "Create or overwrite an xlsx or CSV file from rows of values. It writes no formulas.", writeSheet).As(tool.OnDemand),
+		define("sqlite", "Query a SQLite file, read-only. Gives up to 200 rows.", query).As(tool.OnDemand),
 	}
 }
 

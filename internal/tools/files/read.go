@@ -49,8 +49,13 @@ func readFile(ctx context.Context, w workspace, in readArgs) (tool.Result, error
 	defer f.Close()
 	head := make([]byte, min(info.Size(), headSize))
 	r, err := openText(ctx, f, head)
-	if errors.Is(err, errBinary) && document.Packed(head) && info.Size() <= document.MaxBytes {
-		r, err = readDocument(ctx, io.NewSectionReader(f, 0, document.MaxBytes))
+	untrusted := origin(name)
+	if errors.Is(err, errBinary) && document.Packed(head) && (info.Size() <= document.MaxBytes || document.Named(name)) {
+		var text string
+		if text, err = readDocument(ctx, io.NewSectionReader(f, 0, document.MaxBytes+1)); strings.Contains(text, document.Scanned) {
+			untrusted = cmp.Or(untrusted, "a scan")
+		}
+		r = strings.NewReader(text)
 	}
 	switch {
 	case picture.Is(head) && errors.Is(err, errBinary):
@@ -61,24 +66,30 @@ func readFile(ctx context.Context, w workspace, in readArgs) (tool.Result, error
 		return tool.Result{}, w.explain(name, err)
 	}
 	lines := bufio.NewReaderSize(r, int(min(info.Size()+1, 64<<10)))
-	text, err := page(lines, max(in.Offset, 1), cmp.Or(in.Limit, defaultLines), min(cmp.Or(2*w.room, maxOutput), maxOutput))
-	result := tool.Result{Text: text}
-	if strings.HasPrefix(name, document.Attachments+"/") {
-		result.Untrusted = "an attachment"
-	}
-	return result, err
+	text, err := page(lines, max(in.Offset, 1), cmp.Or(in.Limit, defaultLines), w.pageSize())
+	return tool.Result{Text: text, Untrusted: untrusted}, err
 }
 
-func readDocument(ctx context.Context, file io.Reader) (io.Reader, error) {
+func (w workspace) pageSize() int { return min(cmp.Or(2*w.room, maxOutput), maxOutput) }
+
+// origin names where a file came from, if that is outside the user's control.
+func origin(name string) string {
+	if strings.HasPrefix(name, document.Attachments+"/") {
+		return "an attachment"
+	}
+	return ""
+}
+
+func readDocument(ctx context.Context, file io.Reader) (string, error) {
 	data, err := io.ReadAll(file)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	text, err := document.Read(ctx, "", data)
 	if errors.Is(err, document.ErrUnknown) {
 		err = errBinary
 	}
-	return strings.NewReader(text), err
+	return text, err
 }
 
 func readPicture(name string, file io.Reader) (tool.Result, error) {

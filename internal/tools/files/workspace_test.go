@@ -6,8 +6,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
+
+	"chela/internal/tool"
 )
 
 func link(t *testing.T, dir string, links map[string]string) {
@@ -29,13 +32,17 @@ func TestNothingLeavesTheWorkspace(t *testing.T) {
 	var examples []example
 	for _, path := range []string{"../secret", "up/secret", "abs", "dangling", top + "/secret", top + "/ws2/f", "sub/../../secret", "~/x"} {
 		for _, each := range tools {
+			if each.Name == "spreadsheet" { // it takes only its own kinds of name
+				examples = append(examples, example{each.Name, args{"path": path + "/a.csv", "rows": [][]int{{1}}}, "~outside the workspace"})
+				continue
+			}
 			examples = append(examples, example{each.Name, args{"path": path, "pattern": path + "/*", "content": "x", "old": "private", "new": "x"}, "~outside the workspace"})
 		}
 	}
 	for _, path := range []string{dir + "/sub/f", "in/f", "sub/back", top + "/alias/sub/f", "../ws/sub/f"} {
 		examples = append(examples, example{"read_file", args{"path": path}, "inside"})
 	}
-	for _, each := range tools {
+	for _, each := range slices.DeleteFunc(slices.Clone(tools), func(t tool.Tool) bool { return t.Name == "spreadsheet" }) {
 		examples = append(examples, example{each.Name, args{"path": "pipe", "pattern": "pipe/*", "content": "x", "old": "a", "new": "b"}, "~error: pipe"})
 	}
 	check(t, dir, append(examples,

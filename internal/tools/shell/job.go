@@ -20,10 +20,12 @@ type job struct {
 	status           func() sandbox.Status
 	access           tool.Access
 	output           output
+	python           *interpreter // if it is a Python session
 
 	endedFor  atomic.Pointer[string] // why we killed it
 	disclosed atomic.Int64           // how many of the hosts that it reached a result has named
 	took      atomic.Int64           // set once a background job is done
+	raised    atomic.Bool            // the Python call that is being reported failed
 }
 
 // end kills the job and waits for that.
@@ -40,7 +42,9 @@ func (j *job) outcome() (text string, code int, failed bool) {
 	if reason := j.endedFor.Load(); reason != nil {
 		return *reason, 0, true
 	}
-	if !closed(j.Exited()) {
+	if j.raised.Load() {
+		return "", 1, true
+	} else if !closed(j.Exited()) {
 		return "", 0, false
 	}
 	code, err := j.Wait()
@@ -84,7 +88,7 @@ func (j *job) report(note string, siblings []*job) tool.Result {
 		}
 	}
 	var lines []string
-	if outcome == "" || failed || note != "" || strings.TrimSpace(text) == "" { // success goes without saying
+	if outcome+note != "" && (failed || note != "" || strings.TrimSpace(text) == "") { // success goes without saying
 		lines = append(lines, "["+join(outcome, note)+"]")
 	}
 	for _, why := range hints {

@@ -40,7 +40,7 @@ type shellArgs struct {
 	Access     []string `json:"access,omitempty" jsonschema:"Only after a denial: hosts, paths to read, write:PATH, ./.env, $SECRET"`
 }
 
-// Tools returns shell and process.
+// Tools returns shell, process and python.
 func (s *Shell) Tools() []tool.Tool {
 	return []tool.Tool{
 		tool.New("shell", "Run a command in the workspace. Each call is a new shell, with no input.",
@@ -48,6 +48,8 @@ func (s *Shell) Tools() []tool.Tool {
 				return tool.Effect{Kind: tool.Run, Command: in.Command, Wants: in.Access, Summary: summary(in.Command)}
 			}, s.run).As(tool.Core),
 		tool.New("process", "Read a background command's new output, end it, or list them.", processEffect, s.process).As(tool.OnDemand),
+		tool.New("python", "Run Python in the workspace's sandbox. Variables last from call to call, and the last expression's value is shown. It uses ./.venv if there is one.",
+			pythonEffect, s.python).As(tool.OnDemand),
 	}
 }
 

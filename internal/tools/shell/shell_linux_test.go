@@ -46,6 +46,8 @@ func (s session) prepare(in args) tool.Action {
 	which := s.Tools()[0]
 	if in["action"] != nil {
 		which = s.Tools()[1]
+	} else if in["code"] != nil {
+		which = s.Tools()[2]
 	}
 	action, err := which.Prepare(string(text))
 	if err != nil {
@@ -211,7 +213,7 @@ func TestEffectsAndSize(t *testing.T) {
 		}
 	}
 	size := 0
-	for _, each := range s.Tools() {
+	for _, each := range s.Tools()[:2] { // python is only named
 		size += len(each.Name) + len(each.Description) + len(each.Schema())
 	}
 	if t.Log(size, "bytes of prompt"); size >= 900 {
