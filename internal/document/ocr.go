@@ -91,16 +91,17 @@ func (l Line) String() string {
 // Layout is how Tesseract expects text to lie.
 type Layout string
 
-// The layouts: paragraphs and columns, or labels anywhere, as on a screen.
+// The layouts: paragraphs and columns; rows across the whole image; or labels anywhere, as on a screen.
 const (
 	Page      Layout = "3"
+	Rows      Layout = "6"
 	Scattered Layout = "11"
 )
 
 // Recognise finds an image's text. Tesseract gets bare pixels, and never a file from outside.
 func Recognise(ctx context.Context, img image.Image, layout Layout) (lines []Line, err error) {
 	area, zoom := img.Bounds(), 1
-	if layout == Scattered && area.Dx()*area.Dy() <= 4<<20 || area.Dx()*area.Dy() <= 2<<20 { // a screen's letters are too small for it
+	if layout != Page && area.Dx()*area.Dy() <= 4<<20 || area.Dx()*area.Dy() <= 2<<20 { // a screen's letters are too small for it
 		zoom = 2
 	}
 	large := imaging.Resize(img, zoom*area.Dx(), zoom*area.Dy(), imaging.CatmullRom)

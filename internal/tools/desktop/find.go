@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"chela/internal/document"
 	"chela/internal/picture"
 	"chela/internal/tool"
@@ -54,12 +56,30 @@ func (s *step) told() []item {
 	return slices.DeleteFunc(items, func(it item) bool { return !centre(it.Box).In(s.bounds()) || it.Box.Empty() })
 }
 
+// seen reads the screen in two ways, as each misses labels that the other finds.
 func (s *step) seen() ([]document.Line, error) {
 	img, err := s.view()
 	if err != nil {
 		return nil, err
 	}
-	return document.Recognise(s.ctx, img, document.Scattered)
+	var rows []document.Line
+	var second errgroup.Group
+	second.Go(func() (err error) { rows, err = document.Recognise(s.ctx, img, document.Rows); return err })
+	lines, err := document.Recognise(s.ctx, img, document.Scattered)
+	err = cmp.Or(err, second.Wait())
+	known := slices.Concat(lines...)
+	for _, row := range rows {
+		var last image.Rectangle
+		for _, word := range row {
+			if slices.ContainsFunc(known, func(k document.Word) bool { return k.Box.Overlaps(word.Box) }) {
+				continue
+			} else if last.Empty() || word.Box.Min.X-last.Max.X > 2*word.Box.Dy() {
+				lines = append(lines, nil)
+			}
+			lines[len(lines)-1], last = append(lines[len(lines)-1], word), word.Box
+		}
+	}
+	return lines, err
 }
 
 func textItem(words document.Line) item {
