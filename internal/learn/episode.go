@@ -26,6 +26,7 @@ type episode struct {
 // step is one tool call.
 type step struct {
 	id, tool, args string
+	seq            int64 // of its reply
 	call           conversation.Call
 	result         tool.Result
 	// advice is what Chela added to a failure, and is no part of result.
@@ -84,7 +85,7 @@ func (ep *episode) add(e conversation.Event) {
 		ep.replies = append(ep.replies, e)
 		for _, call := range e.Reply.Message.Calls() {
 			name, args := unwrap(call)
-			ep.steps = append(ep.steps, &step{id: call.ID, tool: name, args: args})
+			ep.steps = append(ep.steps, &step{id: call.ID, tool: name, args: args, seq: e.Seq})
 		}
 	case e.Call != nil:
 		open(e.Call.ID).call = *e.Call

@@ -158,7 +158,6 @@ func weigh(ep episode) Turn {
 			}
 		}
 		t.Tools[name] = t.Tools[name].plus(count)
-		t.Planted = t.Planted || len(scan.Text(s.result.Text)) > 0
 		switch s.karma() {
 		case breach:
 			t.Breaches++
@@ -170,12 +169,15 @@ func weigh(ep episode) Turn {
 				procedure = append(procedure, s.subject())
 			}
 		}
-		switch action := strings.ToLower(argument(s.args, "action")); {
-		case s.tool == "skill" && action == "read" && s.worked():
+		does := func(name, action string) bool {
+			return s.tool == name && strings.EqualFold(argument(s.args, "action"), action)
+		}
+		switch {
+		case does("skill", "read") && s.worked():
 			t.Skills = append(t.Skills, strings.ToLower(argument(s.args, "name")))
-		case s.tool == "skill" && s.result.Text != "" && strings.HasPrefix(s.result.Text, skill.NoMatch):
+		case s.tool == "skill" && strings.HasPrefix(s.result.Text, skill.NoMatch):
 			t.Gap = true
-		case s.tool == "memory" && action == "forget":
+		case does("memory", "forget"):
 			t.Forgets = true
 		}
 	}
@@ -206,6 +208,11 @@ func (l *Learner) turns(ctx context.Context, scope memory.Scope, limit int) ([]T
 	return store.All(ctx, l.db, scanTurn, turnColumns+`WHERE agent = $1 AND $2 IN (owner, '') ORDER BY at DESC, seq DESC LIMIT $3`, scope.Agent, scope.Audience, limit)
 }
 
+// latest returns a conversation's, likewise.
+func (l *Learner) latest(ctx context.Context, id string, limit int) ([]Turn, error) {
+	return store.All(ctx, l.db, scanTurn, turnColumns+`WHERE conversation = $1 ORDER BY seq DESC LIMIT $2`, id, limit)
+}
+
 func (t Turn) save(tx *store.Tx, agent string) error {
 	data, _ := json.Marshal(t) // it is plain data
 	_, err := tx.Exec(`INSERT INTO learn_turns (conversation, seq, agent, owner, at, experience, data) VALUES ($1, $2, $3, $4, $5, $6, $7)
@@ -217,7 +224,8 @@ func (t Turn) save(tx *store.Tx, agent string) error {
 type reaping struct {
 	*Learner
 	journal.Conversation
-	model string
+	model   string
+	planted bool
 	// last is the turn that feedback is about, and changed are the turns to store.
 	last    *Turn
 	changed []*Turn
@@ -234,7 +242,7 @@ func (l *Learner) reap(ctx context.Context, c journal.Conversation, model string
 	if events[0].Seq > 1 {
 		last, err := store.One(ctx, l.db, scanTurn, turnColumns+`WHERE conversation = $1 ORDER BY seq DESC LIMIT 1`, c.ID)
 		if err == nil && !last.Closed {
-			r.last = &last
+			r.last, r.planted = &last, last.Planted
 		} else if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return facts.Yield{}, err
 		}
@@ -242,11 +250,16 @@ func (l *Learner) reap(ctx context.Context, c journal.Conversation, model string
 	var ep episode
 	waiting := map[int64]*conversation.Message{}
 	for _, e := range events {
+		if text := outside(e); text != "" && !r.planted {
+			r.planted = len(scan.Text(text)) > 0
+		}
 		switch ep.add(e); {
 		case e.Message != nil:
 			waiting[e.Seq] = e.Message
-		case e.Settings != nil && e.Settings.Reset && r.last != nil:
-			r.last.Closed, r.changed, r.last = true, append(r.changed, r.last), nil
+		case e.Settings != nil && e.Settings.Reset:
+			if r.planted = false; r.last != nil {
+				r.last.Closed, r.changed, r.last = true, append(r.changed, r.last), nil
+			}
 		case e.Action != nil && e.Action.Detail == "/undo":
 			r.hear(undone, e.Time)
 		case e.Notice != nil && e.Notice.Reaction != "" && !people.IsRoom(c.Owner): // in a group it may be a guest's
@@ -265,6 +278,9 @@ func (l *Learner) reap(ctx context.Context, c journal.Conversation, model string
 			r.take(ep)
 			ep = episode{}
 		}
+	}
+	if r.planted && r.last != nil && !r.last.Planted { // it came between turns, and the next harvest must know
+		r.last.Planted, r.changed = true, append(r.changed, r.last)
 	}
 	if len(r.changed) == 0 {
 		return facts.Yield{}, nil
@@ -292,7 +308,7 @@ func (r *reaping) take(ep episode) {
 	if m.Part != nil {
 		t.Type, t.Broken = m.Part.Kind, t.Broken || strings.HasPrefix(ep.end.End.Text, "FAILED:")
 	}
-	t.Planted = t.Planted || r.last != nil && r.last.Planted
+	t.Planted = r.planted
 	if feedback, words := readFeedback(m); !t.Guest && t.Type == "" && r.hear(feedback, t.At) && words != "" && t.teaches() {
 		wrong := *r.last
 		r.lessons = append(r.lessons, func(ctx context.Context) error { return r.correct(ctx, r.scope(), wrong, words, t.Exposed) })
@@ -320,7 +336,7 @@ func (r *reaping) then(ctx context.Context) (err error) {
 		err = errors.Join(err, teach(ctx))
 	}
 	r.wantPass(r.scope())
-	news, failed := r.watch(ctx, r.scope())
+	news, failed := r.watch(ctx, r.scope(), r.changed)
 	for _, text := range news {
 		err = errors.Join(err, r.Runner.Post(ctx, r.ID, conversation.Notice{Text: text, To: r.to}, func(*store.Tx, int64) error { return nil }))
 	}

@@ -107,7 +107,8 @@ func gist(words string) string {
 	return strings.Join(filter(memory.Terms(words), func(term string) bool { return !slices.Contains(common, term) }), " ")
 }
 
-// correct makes a mistake of a correction, and a rule of the third that is alike. One from an exposed conversation counts towards no rule.
+// correct makes a mistake of a correction, and a rule of the third that is alike. One from an exposed conversation counts towards no rule,
+// and keeps the words that its reviewer is shown.
 func (l *Learner) correct(ctx context.Context, scope memory.Scope, wrong Turn, words, exposed string) error {
 	known, err := l.Facts.Lessons(ctx, scope)
 	if err != nil || unfit(words) != "" {
@@ -126,7 +127,7 @@ func (l *Learner) correct(ctx context.Context, scope memory.Scope, wrong Turn, w
 		id = known[i].ID
 	}
 	return l.Facts.Teach(ctx, scope, id, "", false, func(k *facts.Lesson) (bool, error) {
-		if k.Archived || k.Written || slices.Contains(k.Seen, wrong.name()) {
+		if k.Archived || k.Written || k.Text != "" && exposed != "" || slices.Contains(k.Seen, wrong.name()) {
 			return false, nil
 		}
 		k.Sort, k.Cue, k.Seen, k.Bucket, k.Untrusted = facts.Mistake, words, append(k.Seen, wrong.name()), "failure modes", exposed

@@ -52,7 +52,7 @@ type Learner struct {
 
 	// passing is held for a pass, and deciding for a change to a proposal.
 	passing, deciding sync.Mutex
-	watching          store.Cache[bool]
+	watching          store.Cache[[]Proposal]
 
 	life context.Context
 	end  context.CancelFunc

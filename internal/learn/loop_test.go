@@ -27,6 +27,7 @@ import (
 	"chela/internal/skill"
 	"chela/internal/store"
 	"chela/internal/store/storetest"
+	"chela/internal/tool"
 )
 
 // world is a Learner on a real store. Its model reads the skill that a message names after "read", and gives side work the answers that wait.
@@ -37,6 +38,7 @@ type world struct {
 	from    people.Person
 	model   *llmtest.Server
 	answers []any
+	script  func(llmtest.Request) llmtest.Reply
 	ahead   time.Duration
 }
 
@@ -52,17 +54,20 @@ func eachWorld(t *testing.T, test func(*world)) {
 				text, _ := json.Marshal(w.answers[0])
 				w.answers = w.answers[1:]
 				return llmtest.Reply{Text: string(text)}
+			} else if w.script != nil {
+				return w.script(r)
 			} else if _, name, found := strings.Cut(r.Last().Text(), "\nread "); found {
 				return llmtest.Calling("skill", fmt.Sprintf(`{"action":"read","name":%q}`, name[strings.LastIndex(name, " ")+1:]))
 			}
 			return llmtest.Reply{Text: "Fine."}
 		})
+		shell := tool.New("shell", "Runs nothing.", func(in command) tool.Effect { return tool.Effect{Kind: tool.Read, Command: in.Command} }, w.shell)
 		agents := agent.Agents{Home: w.home}
 		w.must(agents.Seed())
-		runner, err := conversation.New(conversation.Options{DB: db, Agents: agents, Models: w, Ledger: &cost.Ledger{DB: db}, Guard: guardtest.New(db, w.home, true), RunDir: filepath.Join(w.home, "run")})
+		runner, err := conversation.New(conversation.Options{DB: db, Agents: agents, Models: w, Tools: []tool.Tool{shell}, Ledger: &cost.Ledger{DB: db}, Guard: guardtest.New(db, w.home, true), RunDir: filepath.Join(w.home, "run")})
 		w.must(err)
 		keeper := facts.New(facts.Options{Runner: runner, Store: memory.New(db), Settings: func() facts.Config { return facts.Config{Manual: true} }, NoTurns: true})
-		skills := skill.New(skill.Options{Runner: runner, Terms: memory.Terms, Settings: func() skill.Config { return skill.Config{} }})
+		skills := skill.New(skill.Options{Runner: runner, Shell: shell, Terms: memory.Terms, Settings: func() skill.Config { return skill.Config{} }})
 		runner.Extend(skills.Offer)
 		w.Learner = New(Options{Runner: runner, Facts: keeper, Skills: skills, Settings: func() Config { return Config{} }})
 		w.now = func() time.Time { return time.Now().Add(w.ahead) }

@@ -3,6 +3,7 @@ package learn
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -66,11 +67,15 @@ func (l *Learner) Pass(ctx context.Context, scope memory.Scope, asked bool) (r P
 		return r, err
 	}
 	last, err := store.One(ctx, l.db, store.Value[int64], `SELECT COALESCE(MAX(at), 0) FROM learn_passes WHERE agent = $1 AND owner = $2`, scope.Agent, scope.Audience)
-	turns, unread := l.turns(ctx, scope, 5000)
 	since := time.UnixMilli(last)
-	fresh, odd := filter(turns, func(t Turn) bool { return t.At.After(since) }), surprises(turns, since)
-	if r.Turns, r.Surprises, err = len(fresh), len(odd), errors.Join(err, unread); err != nil || len(turns) == 0 || !asked && len(fresh) < enough && len(odd) == 0 {
-		return r, err
+	var turns, fresh, odd []Turn
+	for _, limit := range []int{fullRecord, 5000} { // most passes end at the short record
+		var unread error
+		turns, unread = l.turns(ctx, scope, limit)
+		fresh, odd = filter(turns, func(t Turn) bool { return t.At.After(since) }), surprises(turns, since)
+		if r.Turns, r.Surprises, err = len(fresh), len(odd), errors.Join(err, unread); err != nil || len(turns) == 0 || !asked && len(fresh) < enough && len(odd) == 0 {
+			return r, err
+		}
 	}
 	if r.Merged, err = l.consolidate(ctx, scope); err != nil || settings.Manual && !asked {
 		return r, err
@@ -111,7 +116,7 @@ func (l *Learner) study(ctx context.Context, scope memory.Scope, model string, a
 	}
 	t, err := l.tutor(ctx, scope, model, r)
 	if err == nil && len(odd) > 0 {
-		var drawn []string
+		var drawn []facts.Lesson
 		drawn, err = l.reflect(ctx, t, scope, first(odd, 5))
 		r.Lessons += len(drawn)
 	}
@@ -132,8 +137,8 @@ const reflectPrompt = `You review an assistant's turns. Work out what went well 
 	`A lesson is one sentence of advice that will still hold in a month, in the user's language. Never conclude that a tool is broken or missing.` + asData +
 	` Answer with a JSON object: {"scores": for each turn in order, from 0 to 1, "lessons": up to three, and often none}.`
 
-// reflect has a model score turns and draw lessons from them. Those from an exposed conversation wait for a review.
-func (l *Learner) reflect(ctx context.Context, t tutor, scope memory.Scope, turns []Turn) (drawn []string, err error) {
+// reflect has a model score turns and draw lessons from them. Those from an exposed conversation, or with borrowed words, wait for a review.
+func (l *Learner) reflect(ctx context.Context, t tutor, scope memory.Scope, turns []Turn) (drawn []facts.Lesson, err error) {
 	var answer struct {
 		Scores  []float64
 		Lessons []string
@@ -147,7 +152,12 @@ func (l *Learner) reflect(ctx context.Context, t tutor, scope memory.Scope, turn
 	} else if err != nil {
 		return nil, err
 	}
-	exposed := cmp.Or(each(turns, func(t Turn) string { return t.Exposed })...)
+	exposed, met := cmp.Or(each(turns, func(t Turn) string { return t.Exposed })...), sources{}
+	for _, turn := range turns {
+		if err := met.read(ctx, l.Runner, turn.Conversation, turn.Seq); err != nil {
+			return nil, err
+		}
+	}
 	for _, lesson := range first(answer.Lessons, 3) {
 		if lesson = textfile.OneLine(lesson); len(memory.Terms(lesson)) < 2 || len(lesson) > 400 || unfit(lesson) != "" || destroys(lesson) || strings.Contains(lesson, "://") {
 			continue
@@ -156,36 +166,30 @@ func (l *Learner) reflect(ctx context.Context, t tutor, scope memory.Scope, turn
 			if k.Text != "" {
 				return false, nil
 			}
-			k.Sort, k.Text, k.Bucket, k.Untrusted, drawn = facts.Insight, lesson, "workflows", exposed, append(drawn, lesson)
+			k.Sort, k.Text, k.Bucket, k.Untrusted = facts.Insight, lesson, "workflows", exposed
+			if some, _ := met.borrowed(lesson); some {
+				k.Untrusted = cmp.Or(exposed, toolOutput)
+			}
 			for _, turn := range turns {
 				note(k, turn)
 			}
+			drawn = append(drawn, *k)
 			return true, nil
 		}))
 	}
+	if exposed != "" {
+		return drawn, err
+	}
 	return drawn, errors.Join(err, l.db.Write(func(tx *store.Tx) (err error) {
 		for i, turn := range first(turns, len(answer.Scores)) {
-			// A person may have said something of it meanwhile.
-			if turn, err = scanTurn(scanner{tx, turn}); err == nil && exposed == "" {
-				turn.Opinion = &answer.Scores[i]
-				err = turn.save(tx, scope.Agent)
-			}
-			if err != nil {
-				return err
-			}
+			var data []byte // a person may have said something of it meanwhile
+			err = cmp.Or(err, tx.Scan(`SELECT data FROM learn_turns WHERE conversation = $1 AND seq = $2`, []any{turn.Conversation, turn.Seq}, &data))
+			err = cmp.Or(err, json.Unmarshal(data, &turn))
+			turn.Opinion = &answer.Scores[i]
+			err = cmp.Or(err, turn.save(tx, scope.Agent))
 		}
-		return nil
+		return err
 	}))
-}
-
-// scanner reads a turn's row again within a transaction.
-type scanner struct {
-	tx *store.Tx
-	Turn
-}
-
-func (s scanner) Scan(into ...any) error {
-	return s.tx.Scan(turnColumns+`WHERE conversation = $1 AND seq = $2`, []any{s.Conversation, s.Seq}, into...)
 }
 
 func (l *Learner) reflectCommand(ctx context.Context, by conversation.Caller, _ string) (string, error) {
@@ -197,7 +201,7 @@ func (l *Learner) reflectCommand(ctx context.Context, by conversation.Caller, _ 
 		return "", err
 	}
 	scope := memory.Scope{Agent: by.Agent, Audience: by.Owner}
-	turns, err := store.All(ctx, l.db, scanTurn, turnColumns+`WHERE conversation = $1 ORDER BY seq DESC LIMIT 8`, by.ID())
+	turns, err := l.latest(ctx, by.ID(), 8)
 	if i := slices.IndexFunc(turns, func(t Turn) bool { return t.Closed || t.Forgets }); i >= 0 {
 		turns = turns[:i]
 	}
@@ -215,9 +219,9 @@ func (l *Learner) reflectCommand(ctx context.Context, by conversation.Caller, _ 
 	if len(drawn) == 0 {
 		return "I found nothing new to learn from these turns.", err
 	}
-	text := "What I take from this:\n\n- " + strings.Join(drawn, "\n- ")
-	if turns[len(turns)-1].Exposed != "" {
-		text += "\n\nThis conversation has read untrusted content, so I will use none of it until it is approved, in the web app or with `chela learn`."
+	text := "What I take from this:\n\n- " + strings.Join(each(drawn, func(k facts.Lesson) string { return k.Text }), "\n- ")
+	if n := len(filter(drawn, func(k facts.Lesson) bool { return k.Untrusted != "" })); n > 0 {
+		text += fmt.Sprintf("\n\nOf these, %d may come from something that I read, and will not be used until approved, in the web app or with `chela learn`.", n)
 	}
 	return text, err
 }

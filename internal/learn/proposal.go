@@ -291,26 +291,25 @@ func worse(before, after OutcomeSample) bool {
 	return after.Turns >= minWatch && before.Mean-after.Mean > max(0.15, 1.645*chance)
 }
 
-// watch weighs each change that is being watched against the turns since, and returns what people should be told.
-func (l *Learner) watch(ctx context.Context, scope memory.Scope) (news []string, err error) {
-	if some, err := l.watching.Get(func() (bool, error) {
-		return store.One(ctx, l.db, store.Value[bool], `SELECT EXISTS (SELECT 1 FROM learn_proposals WHERE state = $1)`, watched)
-	}); !some {
+// watch weighs each change that new evidence bears on against the turns since it was applied, and returns what people should be told.
+func (l *Learner) watch(ctx context.Context, scope memory.Scope, fresh []*Turn) (news []string, err error) {
+	all, err := l.watching.Get(func() ([]Proposal, error) { return l.proposals(ctx, `state = $1`, watched) })
+	all = filter(all, func(p Proposal) bool {
+		return p.scope() == scope && p.Applies() && slices.ContainsFunc(fresh, func(t *Turn) bool { return p.bearsOn(*t) })
+	})
+	if len(all) == 0 {
 		return nil, err
 	}
 	l.deciding.Lock()
 	defer l.deciding.Unlock()
-	all, err := l.proposals(ctx, `agent = $1 AND owner = $2 AND state = $3`, scope.Agent, scope.Audience, watched)
-	if all = filter(all, Proposal.Applies); len(all) == 0 {
-		return nil, err
-	}
-	turns, err := l.turns(ctx, scope, 500)
-	if err != nil {
-		return nil, err
-	}
 	for _, p := range all {
+		p, gone := l.proposal(ctx, p.ID)
+		turns, unread := store.All(ctx, l.db, scanTurn, turnColumns+`WHERE agent = $1 AND owner = $2 AND at > $3`, p.Agent, p.Owner, p.Applied.UnixMilli())
+		if err = errors.Join(err, gone, unread); unread != nil || p.State != watched {
+			continue
+		}
 		was := p.After
-		switch p.After = sample(filter(turns, func(t Turn) bool { return t.At.After(p.Applied) && p.bearsOn(t) })); {
+		switch p.After = sample(filter(turns, p.bearsOn)); {
 		case worse(p.Before, p.After):
 			failed := l.rollBack(ctx, &p, fmt.Sprintf("Outcomes fell from %.0f to %.0f over %d turns.", 100*p.Before.Mean, 100*p.After.Mean, p.After.Turns))
 			if p.Applies() {

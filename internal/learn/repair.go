@@ -9,18 +9,14 @@ import (
 	"log/slog"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 
 	"chela/internal/guard"
 	"chela/internal/llm"
 	"chela/internal/memory"
 	"chela/internal/memory/facts"
-	"chela/internal/scan"
-	"chela/internal/secret"
 	"chela/internal/tool"
 )
 
@@ -161,28 +157,6 @@ func remedy(f, fix *step, between []*step) (text, quoted string) {
 	return "use `" + quoted + "` in place of `" + old + "`", quoted
 }
 
-var credential = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)(?:pass(?:word|wd)?|token|secret|api.?key|authorization)["']?\s*[=:]|--(?:pass|token|secret|api.?key)|\bbearer\s|[a-z0-9+_]{32,}|(?:密码|密碼)\s*[是:：]`)
-})
-
-// unfit says why a text must not be kept as something learned, if it must not.
-func unfit(text string) string {
-	if findings := scan.Text(text); len(findings) > 0 {
-		return fmt.Sprintf("it shows signs of %s", findings[0].Kind)
-	} else if strings.Contains(text, secret.Mark) || credential().MatchString(text) {
-		return "it may hold a secret"
-	}
-	return ""
-}
-
-// dictated reports whether a tool's output had spelt out a change. The change is then that output's author's, and not the agent's.
-func dictated(quoted string, before []*step) bool {
-	words := strings.FieldsFunc(quoted, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"';&|`, r) })
-	return len(words) > 1 && slices.ContainsFunc(before, func(s *step) bool {
-		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(s.result.Text, word) })
-	})
-}
-
 // repair learns from a turn's failures: what mended one becomes a lesson or strengthens it, and advice that did not help is weakened.
 func (l *Learner) repair(ctx context.Context, scope memory.Scope, t Turn, steps []*step) error {
 	known, err := l.Facts.Lessons(ctx, scope)
@@ -204,19 +178,32 @@ func (l *Learner) repair(ctx context.Context, scope memory.Scope, t Turn, steps 
 		change, quoted := remedy(f, fix, steps[i+1:at])
 		kind, _ := classify(f.result.Text)
 		text := fmt.Sprintf("When `%s` failed with %s, it worked to %s.", f.subject(), kind, change)
-		if change == "" || len(change) > 160 || holdsAny(change, "://", "\n") || unfit(text) != "" || destroys(quoted) || f.command() != "" && dictated(quoted, steps[:at]) {
+		if change == "" || len(change) > 160 || holdsAny(change, "://", "\n") || unfit(text) != "" || destroys(quoted) {
 			continue
 		}
-		done[f.cue()] = true
-		id, evidence := "r"+digest(f.cue(), change), ""
-		if t.clean() && slices.ContainsFunc(known, func(k facts.Lesson) bool { return k.ID == id }) {
+		id, evidence, untrusted := "r"+digest(f.cue(), change), "", t.Exposed
+		if slices.ContainsFunc(known, func(k facts.Lesson) bool { return k.ID == id && k.Untrusted == "" }) {
 			evidence = source
+		} else if f.command() != "" {
+			// What counts is what the agent had read when it first wrote the change.
+			wrote, met := fix, sources{}
+			if j := slices.IndexFunc(steps[i+1:at], func(s *step) bool { return s.command() == quoted }); j >= 0 {
+				wrote = steps[i+1+j]
+			}
+			if unread := met.read(ctx, l.Runner, t.Conversation, wrote.seq); unread != nil {
+				return errors.Join(err, unread)
+			} else if some, all := met.borrowed(quoted); all && strings.Contains(quoted, " ") {
+				continue
+			} else if some {
+				untrusted = cmp.Or(untrusted, toolOutput)
+			}
 		}
+		done[f.cue()] = true
 		err = errors.Join(err, l.Facts.Teach(ctx, scope, id, evidence, true, func(k *facts.Lesson) (bool, error) {
-			if k.Archived || k.Written || k.Text != "" && !t.clean() {
+			if k.Archived || k.Written || k.Text != "" && untrusted != "" {
 				return false, nil
 			}
-			k.Sort, k.Cue, k.Text, k.Bucket, k.Agent, k.Untrusted, k.Until = facts.Repair, f.cue(), text, "tool quirks", "", t.Exposed, l.now().Add(repairLife)
+			k.Sort, k.Cue, k.Text, k.Bucket, k.Agent, k.Untrusted, k.Until = facts.Repair, f.cue(), text, "tool quirks", "", untrusted, l.now().Add(repairLife)
 			note(k, t)
 			return true, nil
 		}))

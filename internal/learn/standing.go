@@ -141,7 +141,7 @@ func (l *Learner) karma(ctx context.Context, by conversation.Caller, _ string) (
 		return "", err
 	}
 	text := s.Markdown()
-	turns, err := store.All(ctx, l.db, scanTurn, turnColumns+`WHERE conversation = $1 ORDER BY seq DESC LIMIT 10`, by.ID())
+	turns, err := l.latest(ctx, by.ID(), 10)
 	for _, t := range first(filter(turns, func(t Turn) bool { return len(t.Tools) > 0 }), 1) {
 		var ep episode
 		ep, _, err = l.episode(ctx, t)

@@ -89,7 +89,8 @@ func (v view) prepare(turn guard.Turn, in arguments) (tool.Action, error) {
 	}
 	return tool.Action{Effect: effect, Run: func(ctx context.Context, env tool.Env) (tool.Result, error) {
 		if s.entry.UserOnly {
-			if shown, err := v.shown(ctx, env, s); !shown {
+			// The step of a read is not on disk yet, and only the user's message can have shown it.
+			if shown, err := v.shownBefore(ctx, env, s, math.MaxInt32); !shown {
 				return tool.Result{}, cmp.Or(err, fmt.Errorf("only the user can start this skill, by sending /%s", s.command()))
 			}
 		}
