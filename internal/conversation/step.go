@@ -132,6 +132,8 @@ func (run *turn) Replied(response llm.Response) {
 			}
 		}
 	}
+	run.held.committing.Lock() // so that a tool, as it prepares a call, finds the step before in the journal
+	defer run.held.committing.Unlock()
 	run.hold(Body{Reply: &response})
 }
 
