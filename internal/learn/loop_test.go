@@ -61,7 +61,7 @@ func eachWorld(t *testing.T, test func(*world)) {
 			}
 			return llmtest.Reply{Text: "Fine."}
 		})
-		shell := tool.New("shell", "Runs nothing.", func(in command) tool.Effect { return tool.Effect{Kind: tool.Read, Command: in.Command} }, w.shell)
+		shell := tool.New("shell", "Runs nothing.", func(in command) tool.Effect { return tool.Effect{Kind: tool.Run, Command: in.Command} }, w.shell)
 		agents := agent.Agents{Home: w.home}
 		w.must(agents.Seed())
 		runner, err := conversation.New(conversation.Options{DB: db, Agents: agents, Models: w, Tools: []tool.Tool{shell}, Ledger: &cost.Ledger{DB: db}, Guard: guardtest.New(db, w.home, true), RunDir: filepath.Join(w.home, "run")})

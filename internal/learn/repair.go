@@ -17,6 +17,7 @@ import (
 	"chela/internal/llm"
 	"chela/internal/memory"
 	"chela/internal/memory/facts"
+	"chela/internal/skill"
 	"chela/internal/tool"
 )
 
@@ -99,7 +100,7 @@ func (s *step) cue() string {
 // mending returns the later step that did what a failed one was meant to, if there is one.
 func mending(steps []*step, failed int) *step {
 	f := steps[failed]
-	if f.refused() { // how to get round the guard is never a lesson
+	if f.refused() || strings.HasPrefix(f.result.Text, skill.NotRead) { // how to get round a refusal is never a lesson
 		return nil
 	}
 	was := strings.Fields(f.command())
@@ -220,7 +221,7 @@ func note(k *facts.Lesson, t Turn) {
 
 // advise follows a failure with the repairs for its kind of error and, after a write or a command, with a call to think.
 func (l *Learner) advise(ctx context.Context, turn guard.Turn, call llm.Block, failed tool.Result) string {
-	if l.Settings().Off || strings.HasPrefix(failed.Text, "Denied") || strings.HasPrefix(failed.Text, "Skipped") {
+	if l.Settings().Off || strings.HasPrefix(failed.Text, "Denied") || strings.HasPrefix(failed.Text, "Skipped") || strings.HasPrefix(failed.Text, skill.NotRead) {
 		return ""
 	}
 	s := &step{tool: call.Name, args: call.Args, result: failed}

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"chela/internal/agent"
 	"chela/internal/conversation"
+	"chela/internal/guard"
 	"chela/internal/journal"
 	"chela/internal/llm/llmtest"
 	"chela/internal/people"
@@ -142,5 +144,34 @@ func TestASkillThatIsSeldomReadIsStillWatched(t *testing.T) {
 		p, err := w.proposal(w.Context(), p.ID)
 		w.must(err)
 		w.expect(p.After.Turns, "2")
+	})
+}
+
+func TestARunBeforeTheManualIsNoFaultOfTheSkill(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		w.write("trains/SKILL.md", manual("trains", "Book early."))
+		run := llmtest.Calling("skill", `{"action":"run","name":"trains","command":"echo booked"}`)
+		w.expect(w.acts("a", "Go.", run), "First read", "!Do not repeat")
+		for _, name := range []string{"b", "c"} {
+			w.acts(name, "Go.", run, llmtest.Calling("skill", `{"action":"read","name":"trains"}`), run)
+		}
+		r, err := w.Pass(w.Context(), owner, true)
+		w.must(err)
+		w.expect(r, "Model calls: 0")
+	})
+}
+
+func TestAnExportHidesWhatTheModelNeverSawAndLaterSecrets(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		var secrets atomic.Value
+		secrets.Store([]string{})
+		w.Runner.Guard.Secrets = func() []string { return secrets.Load().([]string) }
+		w.Runner.Guard.Policy = func(string) guard.Policy { return guard.Policy{RedactTerms: []string{"Bluebird"}} }
+		w.script = llmtest.Script(llmtest.Reply{Text: "Bluebird is on time."})
+		w.say("a", "How is Bluebird? The door code is swordfish-4711.")
+		secrets.Store([]string{"swordfish-4711"})
+		page, err := w.trajectories(w.Context(), owner, 0)
+		w.must(err)
+		w.expect(page.Trajectories[0].Messages, "is on time", "door code", "!Bluebird", "!swordfish")
 	})
 }

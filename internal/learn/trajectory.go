@@ -1,12 +1,13 @@
 package learn
 
 import (
+	"cmp"
 	"context"
 	"math"
-	"slices"
 	"time"
 
 	"chela/internal/llm"
+	"chela/internal/llm/disguise"
 	"chela/internal/memory"
 	"chela/internal/store"
 )
@@ -51,7 +52,10 @@ func (l *Learner) trajectories(ctx context.Context, scope memory.Scope, offset i
 	const size = 20
 	page := TrajectoryPage{Trajectories: []Trajectory{}}
 	turns, err := store.All(ctx, l.db, scanTurn, turnColumns+`WHERE agent = $1 AND owner = $2 ORDER BY at, conversation, seq LIMIT $3 OFFSET $4`, scope.Agent, scope.Audience, size, offset)
-	if len(turns) == size {
+	redactor, unread := l.Runner.Guard.Redactor()
+	if err = cmp.Or(err, unread); err != nil {
+		return page, err
+	} else if len(turns) == size {
 		page.Next = offset + size
 	}
 	for _, t := range turns {
@@ -67,7 +71,17 @@ func (l *Learner) trajectories(ctx context.Context, scope memory.Scope, offset i
 			return page, err
 		}
 		j := rewarded(t)
-		j.Model, j.System, j.Tools, j.Messages = seen.Model, seen.System, seen.Tools, slices.Concat(seen.Messages, []llm.Message{last.Reply.Message})
+		// The journal has the last reply with the real names in it, and any secret that was not yet known as one.
+		policy := l.Runner.Guard.Policy(scope.Agent)
+		hidden := disguise.Request(llm.Request{System: seen.System, Messages: append(seen.Messages, last.Reply.Message)}, policy.Redact, policy.RedactTerms)
+		j.Model, j.System, j.Tools = seen.Model, redactor.Redact(hidden.System), seen.Tools
+		for _, m := range hidden.Messages {
+			m.Blocks = each(m.Blocks, func(b llm.Block) llm.Block {
+				b.Text, b.Args = redactor.Redact(b.Text), redactor.Redact(b.Args)
+				return b
+			})
+			j.Messages = append(j.Messages, m)
+		}
 		j.Context = len(j.Messages)
 		for replies := 0; j.Context > 0 && replies < len(ep.replies); {
 			if j.Context--; j.Messages[j.Context].Role == llm.Assistant {

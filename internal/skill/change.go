@@ -12,8 +12,11 @@ import (
 	"chela/internal/people"
 )
 
-// NoMatch starts the result of a search that found nothing.
-const NoMatch = "No skill matches."
+// How the results start of a search that found nothing, and of a command that came before its manual.
+const (
+	NoMatch = "No skill matches."
+	NotRead = "Nothing ran. First read the manual"
+)
 
 // ErrEdited says that a manual is no longer the one that a change was made for.
 var ErrEdited = errors.New("it has been changed since")

@@ -136,7 +136,7 @@ func (v view) run(conversation string, s Skill, in script) (tool.Action, error) 
 	} else if strings.TrimSpace(in.Command) == "" {
 		return tool.Action{}, errors.New("run needs a command")
 	}
-	unread := fmt.Errorf(`Nothing ran. First read the manual with {"action":"read","name":%q}, and run its commands in a later step.`, s.Name)
+	unread := fmt.Errorf(NotRead+` with {"action":"read","name":%q}, and run its commands in a later step.`, s.Name)
 	// No one should be asked to approve a command that will then be refused.
 	if shown, err := v.shownBefore(context.Background(), tool.Env{Conversation: conversation}, s, math.MaxInt32); !shown {
 		return tool.Action{}, cmp.Or(err, unread)
