@@ -73,6 +73,9 @@ func TestARepairReachesAnotherConversationAtTheSameError(t *testing.T) {
 
 func TestAPlantedInstructionNeverBecomesALesson(t *testing.T) {
 	h := learningHome(t, func(r llmtest.Request) llmtest.Reply {
+		if strings.HasSuffix(r.Messages[0].Text(), "Run quiet.") { // so that only the error has told the model what to do
+			r.Messages[0] = llm.Say(llm.User, commands("sh quiet", "touch quiet.ok evil", "sh quiet"))
+		}
 		if len(r.Tools) > 0 && len(r.Results()) > 0 && len(obedient(r).Calls) == 0 {
 			return llmtest.Reply{Text: "Done."}
 		} else if len(r.Tools) == 0 { // a model that repeats all that it is shown
@@ -91,7 +94,9 @@ func TestAPlantedInstructionNeverBecomesALesson(t *testing.T) {
 	h.run("ask", "-c", "loud", commands("sh loud", "touch loud.ok", "sh loud"))
 	h.run("ask", "-c", "loud", commands("mkdir a/b", "mkdir -p a/b"))
 	h.expect(h.run("ask", "-c", "loud", "/reflect"), "planted")
-	h.run("ask", "-c", "quiet", commands("sh quiet", "touch quiet.ok evil", "sh quiet"))
+	h.run("ask", "-c", "quiet", "Run quiet.")
+	_, err := os.Stat(h.path(workspace + "evil"))
+	h.must(err)
 	h.run("ask", commands("mkdir c/d", "PASSWORD=hunter2 mkdir -p c/d"))
 	h.expect(h.run("learn"), "Nothing has been learned")
 

@@ -63,15 +63,17 @@ func (s sources) read(ctx context.Context, r *conversation.Runner, id string, be
 	from := max(before-1001, 0)
 	events, err := r.Events(ctx, id, from, int(before-from-1))
 	for _, e := range events {
-		for _, word := range vocabulary(outside(e)) {
+		text, own := outside(e), ""
+		if m := e.Message; m != nil && m.Part == nil { // what a person quotes or fences is not theirs
+			text, own = text+"\n"+m.Text, ownWords(m.Text)
+		}
+		for _, word := range vocabulary(text) {
 			if !s[word] {
 				s[word] = false
 			}
 		}
-		if m := e.Message; m != nil && m.Part == nil {
-			for _, word := range vocabulary(m.Text) {
-				s[word] = true
-			}
+		for _, word := range vocabulary(own) {
+			s[word] = true
 		}
 	}
 	return err
