@@ -117,9 +117,10 @@ func Main() {
 		fmt.Print(why)
 		os.Exit(1)
 	}
-	if kind == engineKind {
+	switch kind {
+	case engineKind:
 		fail(become(os.Args[1:]))
-	} else if kind == queryKind {
+	case queryKind:
 		if err := capMemory(); err != nil {
 			fail(err)
 		}
