@@ -62,7 +62,7 @@ func (p *prompter) read(ctx context.Context, question string, read func() (strin
 		return "", err
 	}
 	fmt.Println()
-	return "", errors.New("no answer came, so nothing was saved; `chela setup --help` shows how to give the answers as flags")
+	return "", errors.New("no answer came, so nothing was saved; answer at a terminal, or see this command's --help")
 }
 
 // choose lists options and returns the one picked by number, or else what was typed.
