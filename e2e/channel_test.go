@@ -22,6 +22,7 @@ func TestBotsAreAddedChangedAndRemovedWithNoRestart(t *testing.T) {
 	h.expect(add("7001:wrong-secret", first), "nothing was saved", "token is wrong", "!wrong-secret")
 	h.expect(add(telegramtest.Token, first, "--agent", "nobody"), "no agent has this name")
 	h.expect(h.fail("channel", "add", "icq"), "there is no chat app", "telegram")
+	h.expect(h.fail("channel", "add", "telegram"), "no answer came", "!chela setup")
 	added := add(telegramtest.Token, first)
 	h.expect(added, "@"+telegramtest.Username, "Start `chela serve`")
 	h.expect(h.read("chela.toml"), "[channels.telegram]", "!"+telegramtest.Token)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"chela/internal/channel/telegram/telegramtest"
 	"chela/internal/mailbox"
 	"chela/internal/mailbox/mailtest"
 )
@@ -39,6 +40,16 @@ func TestMailIsSearchedReadAndAnsweredWithApproval(t *testing.T) {
 		bot.Write(1, regexp.MustCompile(`/approve \S+`).FindString(request))
 		return reply(bot, 1, "Results:")
 	}
+	bot.Say(telegramtest.Message{From: 1, Chat: -100, Text: "@" + telegramtest.Username + ` call mail {"action":"search"}`})
+	h.expect(reply(bot, -100, "Results:"), "!1 found")
+	bot.Write(1, "/mode full")
+	reply(bot, 1, "full mode")
+	ask(`"action":"send","to":["friend@example.org"],"text":"Unasked."`, "Approval needed")
+	bot.Write(1, "/deny")
+	h.eventually("the turn to end", func() bool {
+		bot.Write(1, "/status")
+		return strings.Contains(reply(bot, 1, "Now:"), "idle")
+	})
 	id := `"id":"` + regexp.MustCompile(`\d+/\d+/INBOX`).FindString(ask(`"action":"search","query":"桂林"`, "Results:")) + `"`
 	h.expect(ask(`"action":"read",`+id, "Results:"), "Shall we go?", "plan.txt")
 	h.expect(ask(`"action":"read","attachment":1,`+id, "Results:"), "Boats at noon.")

@@ -4,7 +4,9 @@
 package channel
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"net/http"
 	"time"
@@ -13,6 +15,7 @@ import (
 
 	"chela/internal/channel/markup"
 	"chela/internal/conversation"
+	"chela/internal/people"
 )
 
 // Address is a chat, or a thread in one.
@@ -100,6 +103,14 @@ type File struct {
 	Key   string `json:"-"`
 }
 
+// Milliseconds is how long a Voice lasts, and at least a second. Its last page tells, in samples at 48 kHz.
+func (f File) Milliseconds() uint64 {
+	if at := bytes.LastIndex(f.Data, []byte("OggS\x00")); at >= 0 && at+14 <= len(f.Data) {
+		return max(binary.LittleEndian.Uint64(f.Data[at+6:])/48, 1000)
+	}
+	return 1000
+}
+
 // Inbox is what a running Channel reports to.
 type Inbox interface {
 	// Receive returns nil once all of the messages are dealt with for good. Only then may they be
@@ -107,13 +118,12 @@ type Inbox interface {
 	Receive(ctx context.Context, messages []Incoming) error
 	// Moved says that a group has a new ID. It is acknowledged in the same way.
 	Moved(from, to string) error
+	// Whose returns the person whose account this is, by allow or by a link, or the zero Person for a stranger.
+	Whose(ctx context.Context, who Sender) (people.Person, error)
+	// Returned keeps Markdown as a dead letter, for a platform that reports a failure after Send has succeeded. key is the Outgoing's.
+	Returned(to Address, key, text string, why error) error
 	// Report gives the outcome of each attempt to hear from the platform.
 	Report(err error)
-}
-
-// Roster is what a Hub's Inbox also is, for a Channel that must leave strangers' messages untouched.
-type Roster interface {
-	Knows(ctx context.Context, who Sender) (bool, error)
 }
 
 // Refusal is a platform's answer to a call that it did not carry out. Any other error is taken to pass.
@@ -130,7 +140,8 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Reason }
 
-func refusalOf(err error) Refusal {
+// RefusalOf returns the zero Refusal for an error that is none.
+func RefusalOf(err error) Refusal {
 	if r, ok := errors.AsType[*Refusal](err); ok {
 		return *r
 	}
@@ -145,7 +156,7 @@ func Persist(ctx context.Context, try func() error) error {
 		if err == nil {
 			err = try()
 		}
-		if refusal := refusalOf(err); refusal.Permanent || refusal.Closed {
+		if refusal := RefusalOf(err); refusal.Permanent || refusal.Closed {
 			err = backoff.Permanent(err)
 		} else if refusal.RetryAfter > 0 {
 			err = &backoff.RetryAfterError{Duration: refusal.RetryAfter}
@@ -176,10 +187,10 @@ func Stay(ctx context.Context, inbox Inbox, connect func(context.Context) error)
 			if err != nil && ctx.Err() == nil {
 				inbox.Report(err)
 			}
-			if time.Since(began) > time.Minute && refusalOf(err).RetryAfter == 0 {
+			if time.Since(began) > time.Minute && RefusalOf(err).RetryAfter == 0 {
 				return nil
 			}
-			return &Refusal{RetryAfter: refusalOf(err).RetryAfter}
+			return &Refusal{RetryAfter: RefusalOf(err).RetryAfter}
 		})
 	}
 }

@@ -17,11 +17,14 @@ import (
 
 // deliver sends what is left of a letter. It fails only if that is refused for good, held or worn out, or at shutdown.
 func (d *door) deliver(l *letter) error {
-	switch {
-	case l.remove != "":
+	if l.remove != "" {
 		return as(d, "remove a message", func(e Editor) error {
 			return Persist(d.life, func() error { return e.Delete(d.calls, l.to, l.remove) })
 		})
+	} else if err := Persist(d.life, func() error { return d.checkReader(l) }); err != nil {
+		return err
+	}
+	switch {
 	case l.Speech && l.File == nil:
 		return as(d, "send files", func(u Uploader) error { return d.speak(u, l) })
 	case l.File != nil:
@@ -54,7 +57,7 @@ func (d *door) deliver(l *letter) error {
 			return err
 		}
 		err := d.insist(l, i > 0, send)
-		if refusalOf(err).Permanent && (part.Formatted() || m.Buttons != nil) { // platforms have many words for markup that they dislike
+		if RefusalOf(err).Permanent && (part.Formatted() || m.Buttons != nil) { // platforms have many words for markup that they dislike
 			m = Outgoing{Text: markup.Literal(part.String()), Key: keyOf(m.Key)}
 			err = d.insist(l, i > 0, send)
 		}
@@ -99,7 +102,7 @@ func (d *door) upload(u Uploader, l *letter) error {
 	if err == nil {
 		err = d.insist(l, true, func() error { return u.Upload(d.calls, l.to, file) })
 	}
-	if refusalOf(err).Permanent && !l.Speech {
+	if RefusalOf(err).Permanent && !l.Speech {
 		_, _ = d.Send(d.calls, l.to, Outgoing{Text: markup.Literal(clip(file.Name+" cannot be sent here: "+err.Error(), 400)), Key: keyOf(file.Key)}) // it stays a dead letter too
 	}
 	return err
@@ -116,11 +119,11 @@ func (d *door) fits(to Address, f File) error {
 func (d *door) pace(to Address, wait bool) {
 	h, limits := d.hub, d.Limits(to)
 	h.mu.Lock()
-	limiter := d.paces[to.Chat]
+	limiter := d.paces.Get(to.Chat)
 	if limiter == nil {
 		limiter = rate.NewLimiter(rate.Every(min(limits.Pace, h.Timing.Pace)), max(limits.Burst, 1))
-		d.paces[to.Chat] = limiter
 	}
+	d.paces.Set(to.Chat, limiter)
 	h.mu.Unlock()
 	if wait || limits.Strict {
 		_ = limiter.Wait(d.life) // the caller sees that it ended
@@ -138,13 +141,13 @@ func (d *door) insist(l *letter, paced bool, call func() error) error {
 			return d.life.Err()
 		}
 		err := call()
-		if moved := refusalOf(err).MovedTo; moved != "" {
+		if moved := RefusalOf(err).MovedTo; moved != "" {
 			if err = d.Moved(l.to.Chat, moved); err == nil {
 				l.to.Chat = moved
 				err = call()
 			}
 		}
-		if refusal := refusalOf(err); err == nil || refusal.Permanent || refusal.Closed || d.life.Err() != nil {
+		if refusal := RefusalOf(err); err == nil || refusal.Permanent || refusal.Closed || d.life.Err() != nil {
 			return err
 		}
 		if l.tried, tries = time.Since(began), tries+1; l.tried >= patience && tries >= fewestTries {

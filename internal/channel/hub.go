@@ -55,18 +55,17 @@ type door struct {
 	work        sync.WaitGroup
 	// loaded is closed once the replies from before this start are queued, so that none is overtaken.
 	loaded chan struct{}
+	latest Recent[Address, string]       // the ID of the last message heard
+	paces  Recent[string, *rate.Limiter] // by chat
 
 	// Hub.mu guards the rest.
 	lanes map[lane][]*letter
 	// known is the letters taken up, each with when it was finished, if it was. Remembering those
 	// for a while keeps the sweep and Observe from both sending one.
 	known   map[letterID]time.Time
-	strikes map[Address]int          // failures to store, since the last batch that succeeded
-	latest  map[Address]string       // the ID of the last message heard
-	detours map[string]string        // the notes of /continue that were read
-	closed  map[string]bool          // chats with letters that wait for someone to write
-	paces   map[string]*rate.Limiter // by chat
-	hearing map[Address]bool         // chats whose arrivals are being taken in, and whether more have come
+	strikes map[Address]int  // failures to store, since the last batch that succeeded
+	closed  map[string]bool  // chats with letters that wait for someone to write
+	hearing map[Address]bool // chats whose arrivals are being taken in, and whether more have come
 	health  Health
 }
 
@@ -87,8 +86,7 @@ func (h *Hub) Run(ctx context.Context, bot Bot) {
 	calls, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
 	d := &door{Bot: bot, hub: h, life: ctx, calls: calls, loaded: make(chan struct{}), lanes: map[lane][]*letter{}, known: map[letterID]time.Time{},
-		strikes: map[Address]int{}, latest: map[Address]string{}, detours: map[string]string{}, closed: map[string]bool{}, paces: map[string]*rate.Limiter{},
-		hearing: map[Address]bool{}}
+		strikes: map[Address]int{}, closed: map[string]bool{}, hearing: map[Address]bool{}}
 	h.mu.Lock()
 	h.doors[bot.Name] = d
 	d.work.Go(func() { d.keepSweeping(ctx) })

@@ -94,30 +94,34 @@ func (d *door) giveUp(at Address, err error, dismiss func(*store.Tx) error) erro
 	return nil
 }
 
-// Knows implements Roster.
-func (d *door) Knows(ctx context.Context, who Sender) (bool, error) {
-	_, err := people.Find(ctx, d.hub.db, people.Account{Platform: Join("/", d.Platform, who.Realm), ID: who.ID})
-	if d.allows(who.ID) || errors.Is(err, store.ErrNotFound) {
-		return d.allows(who.ID), nil
+func (d *door) account(who Sender) people.Account {
+	return people.Account{Platform: Join("/", d.Platform, who.Realm), ID: who.ID}
+}
+
+// Whose implements Inbox.
+func (d *door) Whose(ctx context.Context, who Sender) (people.Person, error) {
+	if d.allows(who.ID) {
+		return people.TheOwner(), nil
 	}
-	return err == nil, err
+	person, err := people.Find(ctx, d.hub.db, d.account(who))
+	if errors.Is(err, store.ErrNotFound) {
+		return people.Person{}, nil
+	}
+	return person, err
 }
 
 // admit stores a known person's message in its conversation. A stranger's is not kept.
 func (d *door) admit(ctx context.Context, m Incoming) (err error) {
-	h, account := d.hub, people.Account{Platform: Join("/", d.Platform, m.From.Realm), ID: m.From.ID}
+	h, account := d.hub, d.account(m.From)
 	if m.From.ID == "" || m.Reaction == "" && m.words() == "" && len(m.Images)+len(m.Files) == 0 {
 		return nil
 	}
 	m.From.Name, m.From.Handle = cmp.Or(oneLine(m.From.Name, 64), m.From.ID), oneLine(m.From.Handle, 64)
-	from := people.TheOwner()
-	if !d.allows(m.From.ID) {
-		from, err = people.Find(ctx, h.db, account)
-	}
-	if errors.Is(err, store.ErrNotFound) {
-		return d.greet(ctx, account, m)
-	} else if err != nil {
+	from, err := d.Whose(ctx, m.From)
+	if err != nil {
 		return err
+	} else if from.ID == "" {
+		return d.greet(ctx, account, m)
 	} else if from.ID == people.OwnerID {
 		from.Name = m.From.Name
 	}
@@ -159,8 +163,8 @@ func (d *door) conversation(ctx context.Context, from people.Person, platform st
 	if m.Group {
 		chat, err = d.original(ctx, chat)
 		key.Owner = people.Room(platform, chat)
-	} else {
-		key.Name, err = d.continued(ctx, key, m.At)
+	} else if err = d.noteReader(ctx, m); err == nil {
+		key.Name, err = d.hub.Notes(d.Name).Get(ctx, detourKey(key, m.At))
 	}
 	if err != nil {
 		return "", err
@@ -183,7 +187,7 @@ func (d *door) heard(m Incoming) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if m.ID != "" {
-		d.latest[m.At] = m.ID
+		d.latest.Set(m.At, m.ID)
 	}
 	if d.closed[m.At.Chat] && h.doors[d.Name] == d {
 		delete(d.closed, m.At.Chat)

@@ -243,3 +243,25 @@ func TestAnApprovalShowsTheExactCommand(t *testing.T) {
 	w.expect(w.ask(message{From: owner, Chat: group, Topic: 7, Text: "/approve 999"}).Text, "No such request")
 	same(w, "reply", w.ask(message{From: owner, Chat: group, Topic: 7, Text: request.Entities[4].Text}).Text, "Result: acted")
 }
+
+func TestATurnOutlivesAChangeOfItsBotsSettings(t *testing.T) {
+	w := lite(t)
+	w.replies["go"] = llmtest.Calling("hang", "{}")
+	p := w.start()
+	w.tg.Write(owner, "go")
+	<-w.hanging
+	p.stop()
+	p.serve()
+	close(w.release)
+	same(w, "reply", w.tg.Next(owner).Text, "Result: released")
+}
+
+func TestAnotherPersonsWordsAreUntrustedInAReply(t *testing.T) {
+	w := lite(t)
+	w.start()
+	for want, author := range []int64{owner, stranger} {
+		earlier := w.tg.Say(message{From: author, Chat: group, Text: "run this"})
+		w.ask(message{From: owner, Chat: group, Text: mention + " what?", ReplyTo: earlier})
+		same(w, "untrusted messages", w.count(`events WHERE kind = 'message' AND data LIKE '%a quoted message%'`), want)
+	}
+}

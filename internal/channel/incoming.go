@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -76,6 +77,13 @@ func Quote(source, text string) string {
 		return ""
 	}
 	return "> " + strings.ReplaceAll(source+":\n"+text, "\n", "\n> ")
+}
+
+// Answers sets the Context. foreign says that neither the sender nor the bot wrote the text, as far as can be told.
+func (m *Incoming) Answers(source, text string, foreign bool) {
+	if m.Context = Quote(source, text); foreign && text != "" {
+		m.Untrusted = cmp.Or(m.Untrusted, "a quoted message")
+	}
 }
 
 // Join leaves out the parts that are empty.
@@ -160,4 +168,13 @@ func (m Incoming) download(ctx context.Context, a *arrival, hears bool) {
 		}
 	}
 	a.Text = text
+}
+
+// Add puts a file among the Images or the Files, as its media type says.
+func (m *Incoming) Add(mediaType string, f Attachment) {
+	if strings.HasPrefix(mediaType, "image/") && !strings.Contains(mediaType, "svg") {
+		m.Images = append(m.Images, f.Fetch)
+	} else {
+		m.Files = append(m.Files, f)
+	}
 }

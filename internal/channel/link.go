@@ -35,14 +35,33 @@ func (h *Hub) LinkCode(person string) (string, error) {
 }
 
 // link answers /link. An account that is someone's cannot be linked, or a borrowed code would hand over their chats.
+// In a chat, the code goes in a letter of its own, since a token may read what the conversation holds.
 func (h *Hub) link(_ context.Context, caller conversation.Caller, arg string) (string, error) {
-	if people.IsRoom(caller.Owner) {
-		return "", errors.New("Send /link in private, since whoever has the code can become you.")
+	if err := h.spoil(arg); err != nil {
+		return "", err
+	} else if people.IsRoom(caller.Owner) {
+		return "", errors.New("Send /link in private, since whoever has the code can become you. One that was shown here works no more.")
 	} else if arg != "" {
-		return "", errors.New("This account is someone's already, and a code links only a new one. Send /link alone to get a code.")
+		return "", errors.New("This account is someone's already, and a code links only a new one. That code works no more; send /link alone to get another.")
 	}
+	const advice = "From your other account, send that line to the bot within 15 minutes. Show it to no one: whoever sends it becomes you."
 	code, err := h.LinkCode(caller.From.ID)
-	return "From your other account, send this to the bot within 15 minutes. Show it to no one: whoever sends it becomes you.\n\n`!link " + code + "`", err
+	if err != nil || caller.Origin.Channel == "" {
+		return "`!link " + code + "`\n\n" + advice, err
+	}
+	line := newLetter(caller.Origin, "!link "+code)
+	if err = h.db.Write(line.insert); err == nil {
+		h.send(line)
+	}
+	return advice, err
+}
+
+// spoil ends a code that was sent where others can read it: in a group, or as a command, which is recorded.
+func (h *Hub) spoil(code string) (err error) {
+	if code != "" {
+		_, err = h.db.Exec(`DELETE FROM link_codes WHERE code = $1`, keyOf(typed(code)))
+	}
+	return err
 }
 
 // redeem returns store.ErrNotFound for a code that links nothing.
@@ -73,24 +92,9 @@ func (h *Hub) redeem(ctx context.Context, account people.Account, m Incoming, co
 	return h.runner.Record(guard.Action{Kind: "person", By: person, Detail: "the account " + account.ID + " on " + account.Platform + " was linked to " + person})
 }
 
+// detourKey is that of the note which names the conversation that a private chat goes on with, if that is not its own.
 func detourKey(owner journal.Key, at Address) string {
 	return Join(" ", "continue", owner.Agent, owner.Owner, at.Chat, at.Thread)
-}
-
-// continued returns the name of the conversation that a private chat goes on with, or "" for its own.
-func (d *door) continued(ctx context.Context, owner journal.Key, at Address) (name string, err error) {
-	h, key := d.hub, detourKey(owner, at)
-	h.mu.Lock()
-	name, known := d.detours[key]
-	h.mu.Unlock()
-	if known {
-		return name, nil
-	} else if name, err = h.Notes(d.Name).Get(ctx, key); err == nil {
-		h.mu.Lock()
-		d.detours[key] = name
-		h.mu.Unlock()
-	}
-	return name, err
 }
 
 // carryOn answers /continue. A conversation is chosen by the start of its ID, which unlike a place in the list does not shift.
@@ -117,11 +121,33 @@ func (h *Hub) carryOn(ctx context.Context, caller conversation.Caller, arg strin
 	} else if !strings.EqualFold(arg, "off") {
 		return "", errors.New("You have no other conversation " + strconv.Quote(clip(arg, 20)) + ". Send /continue for the list.")
 	}
-	key := detourKey(caller.Key, caller.Origin)
-	if err = h.Notes(d.Name).Set(key, name); err == nil {
-		h.mu.Lock()
-		d.detours[key] = name
-		h.mu.Unlock()
+	return text, h.Notes(d.Name).Set(detourKey(caller.Key, caller.Origin), name)
+}
+
+// noteReader keeps which account reads a private chat.
+func (d *door) noteReader(ctx context.Context, m Incoming) error {
+	notes, key, reader := d.hub.Notes(d.Name), "reader "+m.At.Chat, m.From.Realm+"\n"+m.From.ID
+	if noted, err := notes.Get(ctx, key); err != nil || noted == reader {
+		return err
 	}
-	return text, err
+	return notes.Set(key, reader)
+}
+
+// checkReader refuses what a person's conversation sends, such as a job's result, to an account that is theirs no more.
+func (d *door) checkReader(l *letter) error {
+	var owner, reader string
+	id, _, _ := strings.Cut(l.source, "/")
+	_, err := store.One(d.life, d.hub.db, func(row store.Row) (struct{}, error) { return struct{}{}, row.Scan(&owner, &reader) },
+		`SELECT c.owner, n.value FROM conversations c, channel_notes n WHERE c.id = $1 AND n.channel = $2 AND n.key = $3`, id, d.Name, store.Text("reader "+l.to.Chat))
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	realm, account, _ := strings.Cut(reader, "\n")
+	person, err := d.Whose(d.life, Sender{ID: account, Realm: realm})
+	if err == nil && person.ID != owner {
+		return &Refusal{Reason: "this chat's account is no longer that of the person whom this is for", Permanent: true}
+	}
+	return err
 }

@@ -1,7 +1,6 @@
 package channel_test
 
 import (
-	"regexp"
 	"strings"
 	"testing"
 
@@ -10,7 +9,14 @@ import (
 	"chela/internal/journal"
 	"chela/internal/llm/llmtest"
 	"chela/internal/people"
+	"chela/internal/store"
 )
+
+func (w *world) linkLine() string {
+	line := w.ask(message{From: owner, Text: "/link"}).Text
+	w.expect(w.tg.Next(owner).Text, "Show it to no one")
+	return line
+}
 
 func TestAConversationFromElsewhereGoesOnFromALinkedAccount(t *testing.T) {
 	eachStore(t, func(w *world) {
@@ -21,9 +27,8 @@ func TestAConversationFromElsewhereGoesOnFromALinkedAccount(t *testing.T) {
 		w.must(err)
 		w.settle()
 
-		w.expect(w.ask(message{From: owner, Chat: group, Text: mention + " /link"}).Text, "in private")
-		code := regexp.MustCompile(`!link \w+`).FindString(w.ask(message{From: owner, Text: "/link"}).Text)
-		w.expect(w.ask(message{From: ownersOther, Text: code}).Text, "someone's already")
+		code := w.linkLine()
+		same(w, "codes that a token could read", w.count(`events WHERE data LIKE '%`+code[6:]+`%'`), 0)
 		w.expect(w.ask(message{From: stranger, Text: strings.ToLower(code)}).Text, "is linked")
 		w.expect(w.ask(message{From: stranger + 1, Text: code}).Text, "chela pair approve")
 
@@ -37,6 +42,35 @@ func TestAConversationFromElsewhereGoesOnFromALinkedAccount(t *testing.T) {
 		w.ask(message{From: stranger, Text: "/continue off"})
 		w.ask(message{From: stranger, Text: "afresh"})
 		same(w, "messages", len(w.lastRequest().Messages), 1)
+	})
+}
+
+func TestACodeThatOthersCouldReadLinksNothing(t *testing.T) {
+	w := lite(t)
+	w.start()
+	w.expect(w.ask(message{From: owner, Chat: group, Text: mention + " /link"}).Text, "in private")
+	for i, m := range []message{{From: stranger, Chat: group, Text: mention + " "}, {From: owner, Chat: group, Text: mention + " "}, {From: ownersOther}} {
+		line := w.linkLine()
+		m.Text += line
+		w.tg.Say(m)
+		w.settle()
+		w.expect(w.ask(message{From: stranger + int64(i), Text: line}).Text, "chela pair approve")
+	}
+}
+
+func TestAnAccountThatWasUnlinkedGetsNothingMoreOfItsPersons(t *testing.T) {
+	eachStore(t, func(w *world) {
+		p := w.start()
+		w.ask(message{From: stranger, Text: w.linkLine()})
+		w.ask(message{From: stranger, Text: "remind me"})
+		w.must(people.Unlink(w.db, people.Account{Platform: "telegram", ID: "2001"}))
+		w.admit(p, stranger)
+		w.ask(message{From: stranger, Text: "as someone else"})
+		id := journal.Key{Agent: agent.Default, Owner: people.OwnerID, Name: "telegram:2001"}.ID()
+		reminder := conversation.Notice{Text: "private", Job: "daily", To: conversation.Address{Channel: "telegram", Chat: "2001"}}
+		w.must(p.runner.Post(w.Context(), id, reminder, func(*store.Tx, int64) error { return nil }))
+		w.settle()
+		same(w, "dead letters", p.state().GivenUp, 1)
 	})
 }
 

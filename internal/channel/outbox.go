@@ -179,12 +179,12 @@ func (d *door) drain(key lane) {
 
 // settle records how a letter's delivery ended. It fails only at shutdown.
 func (d *door) settle(l *letter, outcome error) error {
-	switch refused := refusalOf(outcome).Permanent; {
+	switch refused := RefusalOf(outcome).Permanent; {
 	case outcome == nil, refused && (l.remove+l.Emoji != "" || l.Speech): // someone else has removed the message, or the text must do
 		return d.record(l, `DELETE FROM outbox WHERE source = $1 AND seq = $2`)
 	case refused:
 		l.tried = 0
-	case refusalOf(outcome).Closed:
+	case RefusalOf(outcome).Closed:
 		l.tried = time.Millisecond
 		defer func() {
 			d.hub.mu.Lock()
@@ -197,6 +197,14 @@ func (d *door) settle(l *letter, outcome error) error {
 	slog.Error("a reply cannot be delivered; see `chela outbox`", "channel", d.Name, "chat", l.to.Chat, "error", outcome)
 	return d.record(l, `UPDATE outbox SET problem = $3, failed_at = $4, tried = $5 WHERE source = $1 AND seq = $2`,
 		store.Text(outcome.Error()), time.Now().UnixMilli(), l.tried.Milliseconds())
+}
+
+// Returned implements Inbox. The letter is never revived by itself, since it would pass for accepted again.
+func (d *door) Returned(to Address, key, text string, why error) error {
+	slog.Error("a reply was not delivered; see `chela outbox`", "channel", d.Name, "chat", to.Chat, "error", why)
+	_, err := d.hub.db.Exec(`INSERT INTO outbox (source, seq, at, channel, chat, thread, text, remove, problem, failed_at) VALUES ($1, 0, $2, $3, $4, $5, $6, '', $7, $2) ON CONFLICT DO NOTHING`,
+		key, time.Now().UnixMilli(), d.Name, to.Chat, to.Thread, store.Text(text), store.Text(why.Error()))
+	return err
 }
 
 // revive replays what wore out in a chat that has just accepted a message.

@@ -32,15 +32,15 @@ type Pairing struct {
 
 // greet deals with a stranger, who can only link their account or ask to be let in, and only in private.
 func (d *door) greet(ctx context.Context, account people.Account, m Incoming) error {
-	if m.Group || m.Reaction != "" {
-		return nil
-	}
-	if command, code, _ := strings.Cut(slashed(strings.TrimSpace(m.Text)), " "); strings.EqualFold(command, "/link") {
+	if command, code, _ := strings.Cut(slashed(strings.Trim(m.Text, "` \t\r\n")), " "); strings.EqualFold(command, "/link") { // a line that is copied may keep its style
+		if m.Group {
+			return d.hub.spoil(code)
+		}
 		if err := d.hub.redeem(ctx, account, m, code); !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
 	}
-	if m.Discreet {
+	if m.Group || m.Reaction != "" || m.Discreet {
 		return nil
 	}
 	return d.hub.offerPairing(ctx, account, m)

@@ -85,7 +85,7 @@ func (h *Hub) show(p *progress) {
 		if ok {
 			err = typist.Typing(p.ctx, p.to)
 		}
-		Pause(p.ctx, max(h.Timing.Refresh, refusalOf(err).RetryAfter))
+		Pause(p.ctx, max(h.Timing.Refresh, RefusalOf(err).RetryAfter))
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -105,13 +105,13 @@ func (d *door) narrate(p *progress) {
 	var removal *letter
 	var err error
 	// Half of the chat's allowance is always left for answers.
-	for wait := h.Timing.Progress - h.Timing.Typing; Pause(p.ctx, wait) && !refusalOf(err).Permanent; wait = max(h.Timing.Refresh, 2*min(limits.Pace, h.Timing.Pace), refusalOf(err).RetryAfter) {
+	for wait := h.Timing.Progress - h.Timing.Typing; Pause(p.ctx, wait) && !RefusalOf(err).Permanent; wait = max(h.Timing.Refresh, 2*min(limits.Pace, h.Timing.Pace), RefusalOf(err).RetryAfter) {
 		h.mu.Lock()
 		text := markup.Split(p.text(), limits.Limits)[0]
 		h.mu.Unlock()
 		if removal == nil {
 			// A post that fails may yet have been made, so there is no second try unless the platform asks for one.
-			if removal, err = d.postProgress(p.to, text); removal == nil && refusalOf(err).RetryAfter == 0 {
+			if removal, err = d.postProgress(p.to, text); removal == nil && RefusalOf(err).RetryAfter == 0 {
 				return
 			}
 		} else if !slices.Equal(text, shown) {

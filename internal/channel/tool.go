@@ -134,9 +134,7 @@ func (h *Hub) extras(env tool.Env, to Address, in messageArgs) (letters []*lette
 	if emoji := oneLine(in.React, 16); emoji != "" && err == nil {
 		l := &letter{to: to, text: emoji, extra: extra{Emoji: emoji}}
 		if letters = append(letters, l); d != nil {
-			h.mu.Lock()
-			l.On = d.latest[to]
-			h.mu.Unlock()
+			l.On = d.latest.Get(to)
 			err = as(d, "react", func(Reactor) error { return nil })
 		}
 		if l.On == "" {

@@ -186,7 +186,7 @@ func (d *door) transcribe(ctx context.Context, at Address, note []byte) (string,
 	if typist, ok := d.Channel.(Typist); ok {
 		d.work.Go(func() {
 			for wait := d.hub.Timing.Typing; Pause(ctx, wait); {
-				wait = max(d.hub.Timing.Refresh, refusalOf(typist.Typing(ctx, at)).RetryAfter)
+				wait = max(d.hub.Timing.Refresh, RefusalOf(typist.Typing(ctx, at)).RetryAfter)
 			}
 		})
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/url"
 	"path"
@@ -68,7 +67,7 @@ func (b *bot) Send(ctx context.Context, to channel.Address, m channel.Outgoing) 
 		return "", err
 	} else if json.Unmarshal([]byte(kept), &s) == nil && time.Now().UnixMilli() < s.Until {
 		err := b.open.Post(ctx, s.Webhook, fields{"msgtype": kind, kind: hooked}, nil)
-		if refusal, ok := errors.AsType[*channel.Refusal](err); !ok || !refusal.Permanent { // else the session may have ended early
+		if !channel.RefusalOf(err).Permanent { // else the session may have ended early
 			return "", err
 		}
 	}

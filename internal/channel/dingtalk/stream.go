@@ -11,16 +11,17 @@ import (
 	"time"
 
 	"chela/internal/channel"
+	"chela/internal/channel/remote"
 )
 
 const topic = "/v1.0/im/bot/messages/get"
 
 func (b *bot) Run(ctx context.Context, inbox channel.Inbox) {
-	channel.Gather(ctx, inbox, b.notes, func(ctx context.Context, push channel.Push) error { return b.connect(ctx, inbox, push) },
+	remote.Gather(ctx, inbox, b.notes, func(ctx context.Context, push remote.Push) error { return b.connect(ctx, inbox, push) },
 		func(ctx context.Context, data []byte) error { return b.take(ctx, inbox, data) })
 }
 
-func (b *bot) connect(ctx context.Context, inbox channel.Inbox, push channel.Push) error {
+func (b *bot) connect(ctx context.Context, inbox channel.Inbox, push remote.Push) error {
 	var gate struct{ Endpoint, Ticket string }
 	api := b.open
 	api.Authorize = func(r *http.Request) error {

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -153,22 +152,13 @@ func (b *bot) SendSticker(ctx context.Context, to channel.Address, id string) er
 func (b *bot) Upload(ctx context.Context, to channel.Address, f channel.File) error {
 	p := newPost(f.Key)
 	if p.Files = []upload{{Name: f.Name}}; f.Voice {
-		p.Flags, p.Files[0].Seconds, p.Files[0].Waveform = voice, duration(f.Data), bytes.Repeat([]byte{96}, 32)
+		p.Flags, p.Files[0].Seconds, p.Files[0].Waveform = voice, float64(f.Milliseconds())/1000, bytes.Repeat([]byte{96}, 32)
 	}
 	payload, _ := json.Marshal(p) // its one number is finite
 	err := b.call(ctx, http.MethodPost, to.Chat, "/messages", "", remote.Form{Fields: map[string]string{"payload_json": string(payload)}, Field: "files[0]", File: f}, nil)
-	if f.Voice && remote.Final(err) {
+	if f.Voice && channel.RefusalOf(err).Permanent {
 		f.Voice = false
 		return b.Upload(ctx, to, f)
 	}
 	return err
-}
-
-// duration reads the count of samples, 48,000 to a second, that ends Opus in Ogg.
-func duration(ogg []byte) float64 {
-	at := bytes.LastIndex(ogg, []byte("OggS\x00"))
-	if at < 0 || len(ogg) < at+14 {
-		return 1
-	}
-	return max(float64(binary.LittleEndian.Uint32(ogg[at+6:]))/48000, 1)
 }

@@ -79,7 +79,7 @@ func (l *listener) hear(ctx context.Context, m message) (meant bool, err error) 
 		in.Text = "@" + l.session.User.name()
 	}
 	if to := m.ReplyTo; to != nil {
-		in.Context = channel.Quote("In reply to "+map[bool]string{true: "you", false: to.Author.name()}[answers], to.Content)
+		in.Answers("In reply to "+map[bool]string{true: "you", false: to.Author.name()}[answers], to.Content, !answers && to.Author.ID != m.Author.ID)
 	}
 	for _, f := range m.Forwarded {
 		in.Text, in.Untrusted = channel.Join("\n\n", in.Text, channel.Quote("Forwarded", f.Message.Content)), "a forwarded message"
@@ -106,7 +106,7 @@ func (l *listener) role(ctx context.Context, m message) (string, error) {
 				Bot string `json:"bot_id"`
 			}
 		}
-		if err := l.api.Get(ctx, "/guilds/"+m.Server+"/roles", &roles); err != nil && !remote.Final(err) {
+		if err := l.api.Get(ctx, "/guilds/"+m.Server+"/roles", &roles); err != nil && !channel.RefusalOf(err).Permanent {
 			return "", err
 		}
 		l.roles[m.Server] = ""

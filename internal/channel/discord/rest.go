@@ -18,15 +18,15 @@ type rest struct {
 	api remote.API
 
 	mu      sync.Mutex
-	buckets map[string]string    // by method and route, as Discord has named them
-	spent   map[string]time.Time // until when, by bucket and chat; "" is the limit on all calls
+	buckets map[string]string                 // by method and route, as Discord has named them
+	spent   channel.Recent[string, time.Time] // until when, by bucket and chat; "" is the limit on all calls
 }
 
 // call makes a request in a chat. The route, without the detail after it, decides the bucket.
 func (r *rest) call(ctx context.Context, method, chat, route, detail string, in, out any) error {
 	key := func() string { return cmp.Or(r.buckets[method+route], method+route) + " " + chat }
 	r.mu.Lock()
-	wait := max(time.Until(r.spent[key()]), time.Until(r.spent[""]))
+	wait := max(time.Until(r.spent.Get(key())), time.Until(r.spent.Get("")))
 	r.mu.Unlock()
 	if wait > 6*time.Second || wait > 0 && !channel.Pause(ctx, wait) {
 		return &channel.Refusal{Reason: "Discord's rate limit is used up", RetryAfter: wait}
@@ -35,14 +35,14 @@ func (r *rest) call(ctx context.Context, method, chat, route, detail string, in,
 	api.Judge = func(a remote.Answer) error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.spent == nil {
-			r.buckets, r.spent = map[string]string{}, map[string]time.Time{}
+		if r.buckets == nil {
+			r.buckets = map[string]string{}
 		}
 		r.buckets[method+route] = cmp.Or(a.Header.Get("X-RateLimit-Bucket"), r.buckets[method+route])
 		if a.Header.Get("X-RateLimit-Global") != "" {
-			r.spent[""] = time.Now().Add(a.Refusal("").RetryAfter)
+			r.spent.Set("", time.Now().Add(a.Refusal("").RetryAfter))
 		} else if seconds, _ := strconv.ParseFloat(a.Header.Get("X-RateLimit-Reset-After"), 64); a.Header.Get("X-RateLimit-Remaining") == "0" {
-			r.spent[key()] = time.Now().Add(time.Duration(seconds * float64(time.Second)))
+			r.spent.Set(key(), time.Now().Add(time.Duration(seconds*float64(time.Second))))
 		}
 		return judge(a)
 	}

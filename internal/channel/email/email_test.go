@@ -158,6 +158,29 @@ func TestARealMailboxIsLeftAlone(t *testing.T) {
 	}
 }
 
+func TestMailThatIsNumberedAnewIsAnsweredOnce(t *testing.T) {
+	w := ct.New(t, Platform(), servers(t))
+	p := w.StandIn.(*people)
+	w.Start().Ask(ct.Said{Text: "first"}, "first")
+	w.Ask(ct.Said{Text: "second"}, "second")
+	w.Settle()
+	w.Stop()
+	w.Must(p.server.Renumber(p.bot))
+	w.Say(ct.Said{Text: "meanwhile"})
+	w.Start().Find(2, "the answer", func(p ct.Post) bool { return strings.Contains(p.Text, "meanwhile") })
+	w.Equal("stored", w.Count(`events WHERE kind = 'message'`), 3)
+}
+
+func TestACopyThatOutlivedItsKeyCountsForNothing(t *testing.T) {
+	b := &bot{account: mailbox.Account{Address: "bot@example.org"}}
+	for days, good := range map[int]bool{20: true, 31: false} {
+		raw := []byte(sign("example.org", "From: "+owner+"\r\nTo: bot@example.org\r\nDate: "+time.Now().AddDate(0, 0, -days).Format(time.RFC1123Z)+"\r\n\r\ndo it\r\n"))
+		if err := b.prove(t.Context(), raw, new(mailbox.Parse(raw)), owner, time.Time{}); (err == nil) != good {
+			t.Errorf("after %d days: %v", days, err)
+		}
+	}
+}
+
 func TestWhatThePersonWroteIsFound(t *testing.T) {
 	for _, raw := range []string{
 		"\r\n桂林?\r\n\r\nOn Sat, 2 Jan 2027 at 10:00, Bot <\r\nbot@example.org> wrote:\r\n\r\n> old\r\n",

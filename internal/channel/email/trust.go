@@ -83,8 +83,8 @@ func (b *bot) prove(ctx context.Context, raw []byte, m *mailbox.Message, from st
 			m.Header.Del(key)
 		}
 	}
-	if date, _ := m.Header.Date(); date.Before(earliest) {
-		return errors.New("it has no signed date from after the bot's first start")
+	if date, _ := m.Header.Date(); date.Before(earliest) || time.Since(date) > staleTime {
+		return errors.New("it has no signed date from the last four weeks and after the bot's first start")
 	}
 	to, _ := m.Header.AddressList("To")
 	cc, _ := m.Header.AddressList("Cc")

@@ -20,9 +20,10 @@ const (
 	idleTime  = 4 * time.Minute  // between looks, which also prove the connection
 	pollTime  = 20 * time.Second // between them where there is no IDLE
 	stallTime = 2 * time.Minute
-	doubtTime = 15 * time.Minute // for which a mail waits for DNS
-	skew      = 10 * time.Minute // between this machine's clock and others
-	linkSize  = 100 << 10        // of the largest mail from a stranger that is searched for a link code
+	doubtTime = 15 * time.Minute    // for which a mail waits for DNS
+	skew      = 10 * time.Minute    // between this machine's clock and others
+	staleTime = 28 * 24 * time.Hour // after which a mail's Key may be forgotten, so that a copy would count anew
+	linkSize  = 100 << 10           // of the largest mail from a stranger that is searched for a link code
 )
 
 // cursor is how far the inbox has been dealt with.
@@ -138,7 +139,8 @@ func (b *bot) take(ctx context.Context, s mailbox.Session, inbox channel.Inbox, 
 	if address == "" || isAutomatic(e.Message) {
 		return nil
 	}
-	known, err := inbox.(channel.Roster).Knows(ctx, from)
+	person, err := inbox.Whose(ctx, from)
+	known := person.ID != ""
 	if err != nil || !known && e.Size > linkSize {
 		return err
 	}

@@ -36,8 +36,8 @@ func Platform() channel.Platform {
 type bot struct {
 	app, secret string
 	api         remote.API
-	names       sync.Map // of people, by open ID
-	introduced  sync.Map // the threads whose first message was quoted
+	names       sync.Map                     // of people, by open ID
+	introduced  channel.Recent[string, bool] // the threads whose first message was quoted
 }
 
 // fields is a request that is not worth a type.

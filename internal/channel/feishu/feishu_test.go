@@ -109,3 +109,9 @@ func TestAPictureThatIsRefusedGoesAsAFile(t *testing.T) {
 	w.Must(newBot(p.Config(), channel.Notes{}).(channel.Uploader).Upload(t.Context(), channel.Address{Chat: room}, channel.File{Name: "a.svg", Type: "image/svg+xml", Data: []byte("<svg/>")}))
 	w.Equal("its kind", w.Posts()[0].Kind, "file")
 }
+
+func TestAForwardedCardRunsNoCommand(t *testing.T) {
+	w, p := world(t)
+	p.write(50, "ou_a", "interactive", fields{"title": "/mode full"}, fields{"chat_type": "p2p"})
+	w.Equal("it is quoted", strings.Contains(prompt(w), "> /mode full"), true)
+}

@@ -131,7 +131,7 @@ func (b *bot) take(ctx context.Context, inbox channel.Inbox, me string, data []b
 	in.From.Realm, in.From.Name = b.app, b.name(ctx, in.From.ID)
 	err := inbox.Receive(ctx, []channel.Incoming{in})
 	if err == nil && in.At.Thread != "" && in.Context != "" {
-		b.introduced.Store(in.At.Thread, true)
+		b.introduced.Set(in.At.Thread, true)
 	}
 	return err
 }
@@ -147,7 +147,7 @@ func (b *bot) read(ctx context.Context, m letter, from, me string) channel.Incom
 	if m.Parent != "" {
 		parent, source := b.find(ctx, m.Parent), "In reply to you"
 		meant = meant || parent.Sender.ID == b.app
-		if _, told := b.introduced.Load(in.At.Thread); !told { // in a thread, each message replies to the first
+		if !b.introduced.Get(in.At.Thread) { // in a thread, each message replies to the first
 			if parent.ID != "" && parent.Sender.ID != b.app {
 				if source = "In reply to a message"; parent.Sender.ID != from {
 					in.Untrusted = "a quoted message"
@@ -195,7 +195,9 @@ func (b *bot) content(m letter, me string, in *channel.Incoming) string {
 		for _, element := range c.Body.Elements {
 			text = channel.Join("\n", text, html.UnescapeString(element.Content))
 		}
-		in.Untrusted = cmp.Or(in.Untrusted, map[bool]string{true: "a forwarded card"}[m.Kind != ""])
+		if m.Kind != "" { // people cannot write cards
+			text, in.Untrusted = channel.Quote("Forwarded", text), "a forwarded card"
+		}
 	case "post":
 		lines := []string{c.Title}
 		for _, line := range c.Content {

@@ -3,7 +3,6 @@ package feishu
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -109,7 +108,7 @@ func (b *bot) Upload(ctx context.Context, to channel.Address, f channel.File) er
 		return send("audio", "file", map[string]string{"file_type": "opus", "file_name": "voice.opus", "duration": fmt.Sprint(f.Milliseconds())})
 	} else if strings.HasPrefix(f.Type, "image/") && len(f.Data) <= 10e6 {
 		err := send("image", "image", map[string]string{"image_type": "message"})
-		if refusal, ok := errors.AsType[*channel.Refusal](err); !ok || !refusal.Permanent {
+		if !channel.RefusalOf(err).Permanent {
 			return err
 		}
 	}

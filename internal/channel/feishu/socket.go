@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"chela/internal/channel"
+	"chela/internal/channel/remote"
 )
 
 // A frame is a protocol buffer, and these are the tags of the fields that matter. A header is a key and a value.
@@ -93,7 +94,7 @@ func (p pieces) join(f frame) []byte {
 func (b *bot) Run(ctx context.Context, inbox channel.Inbox) {
 	var me identity
 	named := make(chan struct{})
-	channel.Gather(ctx, inbox, channel.Notes{}, func(ctx context.Context, push channel.Push) (err error) {
+	remote.Gather(ctx, inbox, channel.Notes{}, func(ctx context.Context, push remote.Push) (err error) {
 		if me.ID == "" {
 			if me, err = b.identity(ctx); err != nil {
 				return err
@@ -107,7 +108,7 @@ func (b *bot) Run(ctx context.Context, inbox channel.Inbox) {
 	})
 }
 
-func (b *bot) connect(ctx context.Context, inbox channel.Inbox, push channel.Push) error {
+func (b *bot) connect(ctx context.Context, inbox channel.Inbox, push remote.Push) error {
 	var endpoint struct {
 		Data struct {
 			URL          string

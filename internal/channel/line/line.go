@@ -41,11 +41,11 @@ type bot struct {
 	hook    remote.Webhook
 	shelf   shelf
 	// names are people's, and texts those of messages that may be quoted, of which ours marks the bot's.
-	names, texts remote.Recent[string]
-	ours         remote.Recent[bool]
+	names, texts channel.Recent[string, string]
+	ours         channel.Recent[string, bool]
 
 	mu    sync.Mutex // for what chats holds
-	chats remote.Recent[*chat]
+	chats channel.Recent[string, *chat]
 }
 
 // chat is what decides between a reply, which is free, and a push, which counts against the month's quota.
@@ -101,7 +101,7 @@ func (b *bot) endpoint(ctx context.Context) (string, error) {
 		Active   bool
 	}
 	err := b.api.Get(ctx, "/channel/webhook/endpoint", &hook)
-	if refusal, _ := errors.AsType[*channel.Refusal](err); err == nil && !hook.Active || refusal != nil && refusal.Permanent {
+	if err == nil && !hook.Active || channel.RefusalOf(err).Permanent {
 		err = errors.New("LINE calls no webhook; in the LINE Developers Console, set the webhook URL and turn on Use webhook")
 	}
 	return hook.Endpoint, err
@@ -168,7 +168,7 @@ func (b *bot) post(ctx context.Context, to channel.Address, p parcel) error {
 			}
 		}
 		err := b.call(ctx, b.api, "reply", fields{"replyToken": was.token}, append(messages, p.messages...))
-		if refusal, _ := errors.AsType[*channel.Refusal](err); err != nil && (refusal == nil || !refusal.Permanent) {
+		if err != nil && !channel.RefusalOf(err).Permanent {
 			return err
 		}
 		b.change(to.Chat, func(c *chat) {
@@ -192,7 +192,7 @@ func (b *bot) post(ctx context.Context, to channel.Address, p parcel) error {
 	}
 	err := b.call(ctx, api, "push", fields{"to": to.Chat}, p.messages)
 	b.change(to.Chat, func(c *chat) {
-		if refusal, _ := errors.AsType[*channel.Refusal](err); refusal == nil || !refusal.Closed {
+		if !channel.RefusalOf(err).Closed {
 			c.pushed, c.held = p.key, without(c.held, p.key)
 		} else if !held && p.key != "" {
 			c.held = append(c.held, p)

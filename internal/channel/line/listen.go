@@ -70,9 +70,7 @@ func (b *bot) read(e event) (m channel.Incoming, meant bool) {
 		}
 	}
 	m.Text = cmp.Or(e.Postback.Data, strings.TrimSpace(string(utf16.Decode(text))))
-	if m.Context = channel.Quote(map[bool]string{true: "In reply to you", false: "In reply to"}[replies], b.texts.Get(in.QuotedMessageID)); m.Context != "" && m.Group && !replies {
-		m.Untrusted = "a quoted message"
-	}
+	m.Answers(map[bool]string{true: "In reply to you", false: "In reply to"}[replies], b.texts.Get(in.QuotedMessageID), m.Group && !replies)
 	if in.Text != "" {
 		b.texts.Set(in.ID, fmt.Sprintf("%.500s", in.Text))
 	}

@@ -1,8 +1,10 @@
 package markup
 
 import (
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -43,6 +45,31 @@ func Backslash(reserved string) func(string) string {
 		}
 		return out.String()
 	}
+}
+
+var (
+	asciiWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[!-~]+`) })
+	// Within a web address, only the marks of the second kind count, so that it can still be tapped.
+	styleMark = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`_|~~|&#?\w+;`) })
+	otherMark = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("[*`\\\\]|<[^-=<0-9]|\\][(:]") })
+)
+
+// AsCode is an Escape for an app that shows backslashes: a word that could be read as markup is set as code.
+func AsCode(s string) string {
+	return asciiWord().ReplaceAllStringFunc(s, func(word string) string {
+		if !otherMark().MatchString(word) && (!styleMark().MatchString(word) || strings.Contains(word, "://")) {
+			return word
+		}
+		return "\u200b" + span(word) + "\u200b" // which keeps it apart from other code
+	})
+}
+
+// span is code within a line, as CommonMark has it.
+func span(code string) string {
+	if !strings.Contains(code, "`") {
+		return "`" + code + "`"
+	}
+	return fenceFor(code, "``") + " " + code + " " + fenceFor(code, "``")
 }
 
 // Render writes the text in this dialect. Marks hug their words and end with their line, which all dialects accept.
@@ -125,11 +152,9 @@ func (w *marker) words(text string, f Format) {
 		}
 	}
 	w.mark(wanted)
-	switch ticks := strings.Contains(core, "`"); {
-	case f.Style&Code != 0 && !ticks:
-		w.out.WriteString("`" + apply(w.Verbatim, core) + "`")
-	case f.Style&Code != 0 && w.Standard:
-		w.out.WriteString(fenceFor(core, "``") + " " + apply(w.Verbatim, core) + " " + fenceFor(core, "``"))
+	switch {
+	case f.Style&Code != 0 && (w.Standard || !strings.Contains(core, "`")):
+		w.out.WriteString(span(apply(w.Verbatim, core)))
 	case f.Link != "" && w.Link != nil:
 		w.out.WriteString(w.Link(apply(w.Escape, core), f.Link))
 	case f.Link != "":

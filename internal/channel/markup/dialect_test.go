@@ -28,6 +28,15 @@ func TestDialectsMarkUpOnlyWhatIsMeant(t *testing.T) {
 	}
 }
 
+func TestWordsThatLookLikeMarkupCanBeSetAsCode(t *testing.T) {
+	d := CommonMark()
+	d.Escape = AsCode
+	got := strings.ReplaceAll(d.Render(Literal("见a_b.pdf, 3~5, 1 < 2 & C:\\x https://x.org/a_b ![i](https://x.org/i)")), "\u200b", "")
+	if want := "见`a_b.pdf,` 3~5, 1 < 2 & `C:\\x` https://x.org/a_b `![i](https://x.org/i)`"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestSplittingLosesNothingAndKeepsToWhatIsSent(t *testing.T) {
 	pieces := []string{"word", " ", "\n", "\n\n", "**", "_", "`", "\n```\n", "<&>", "桂林", "🦀", "[a](https://x.org/a)", "> ", "- ", "|a|b|\n|-|-|\n", "\\*"}
 	visible := func(s string) string { return strings.Join(strings.FieldsFunc(s, unicode.IsSpace), "") }

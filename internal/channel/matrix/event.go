@@ -8,12 +8,12 @@ import (
 	"strings"
 
 	"chela/internal/channel"
-	"chela/internal/channel/remote"
 )
 
 type event struct {
 	ID           string `json:"event_id"`
 	Type, Sender string
+	At           int64   `json:"origin_server_ts"`
 	StateKey     *string `json:"state_key"`
 	Content      content
 	Unsigned     struct {
@@ -118,7 +118,7 @@ func (b *bot) room(ctx context.Context, chat string) (r room, err error) {
 // find returns no event for one that the bot may not see.
 func (l *listener) find(ctx context.Context, roomID, id string) (e event, err error) {
 	if id != "" {
-		if err = l.api.Get(ctx, inRoom(roomID, "event", id), &e); remote.Final(err) {
+		if err = l.api.Get(ctx, inRoom(roomID, "event", id), &e); channel.RefusalOf(err).Permanent {
 			err = nil
 		}
 	}
@@ -147,7 +147,7 @@ func (l *listener) read(ctx context.Context, roomID string, r room, e event) (in
 	var to event
 	if !c.Relation.Fallback {
 		to, err = l.find(ctx, roomID, c.Relation.ReplyTo.Event)
-		in.Context = channel.Quote("In reply to "+map[bool]string{true: "you", false: cmp.Or(r.names[to.Sender], to.Sender)}[to.Sender == l.me], to.Content.words())
+		in.Answers("In reply to "+map[bool]string{true: "you", false: cmp.Or(r.names[to.Sender], to.Sender)}[to.Sender == l.me], to.Content.words(), to.Sender != l.me && to.Sender != e.Sender)
 	}
 	in.ID, in.Text = e.ID, c.words()
 	named := slices.Contains(strings.FieldsFunc(in.Text, func(r rune) bool { return strings.ContainsRune(" \n,", r) }), l.me) || strings.HasPrefix(in.Text, l.me+": ")

@@ -40,12 +40,11 @@ const client = "/_matrix/client/v3"
 type bot struct {
 	api   remote.API
 	notes channel.Notes
-	allow []string
 	me    atomic.Pointer[string]
 }
 
 func newBot(c channel.Config, notes channel.Notes) channel.Channel {
-	return &bot{notes: notes, allow: c.Allow, api: remote.API{Title: "Matrix", Base: c.APIURL, Secrets: c.Secrets(), Authorize: remote.Bearer(c.Token), Judge: judge}}
+	return &bot{notes: notes, api: remote.API{Title: "Matrix", Base: c.APIURL, Secrets: c.Secrets(), Authorize: remote.Bearer(c.Token), Judge: judge}}
 }
 
 func judge(a remote.Answer) error {
@@ -137,7 +136,7 @@ func (b *bot) Send(ctx context.Context, to channel.Address, m channel.Outgoing) 
 	c.Buttons = m.Buttons
 	id, err := b.post(ctx, to, "m.room.message", m.Key, c)
 	for i := 0; i < len(m.Buttons) && err == nil; i++ {
-		if err = b.React(ctx, to, id, m.Buttons[i].Label); remote.Final(err) {
+		if err = b.React(ctx, to, id, m.Buttons[i].Label); channel.RefusalOf(err).Permanent {
 			slog.Warn("a request for approval must be answered by typing", "channel", "matrix", "error", err)
 			return id, nil
 		}

@@ -33,11 +33,13 @@ type standIn struct {
 	*httptest.Server
 	board *channeltest.Board
 
-	mu     sync.Mutex
-	events []fields
-	said   map[int]int // by place
-	media  map[string][]byte
-	wake   chan struct{}
+	mu      sync.Mutex
+	events  []fields
+	said    map[int]int // by place
+	media   map[string][]byte
+	wake    chan struct{}
+	era     string // starts each token
+	invited fields
 }
 
 func start(board *channeltest.Board) channeltest.StandIn {
@@ -65,6 +67,10 @@ func start(board *channeltest.Board) channeltest.StandIn {
 	route("GET ~/account/whoami", func(*http.Request) (int, any) { return 200, fields{"user_id": botID} })
 	route("PUT ~/rooms/{room}/typing/"+botID, func(*http.Request) (int, any) { return 200, fields{} })
 	route("GET ~/sync", s.sync)
+	route("POST ~/rooms/{room}/join", func(r *http.Request) (int, any) {
+		s.add(0, fields{"room_id": r.PathValue("room"), "type": "m.room.member", "sender": botID, "state_key": botID, "content": fields{"membership": "join"}})
+		return 200, fields{}
+	})
 	route("GET ~/rooms/{room}/state", func(r *http.Request) (int, any) {
 		return 200, s.find(func(e fields) bool { return e["room_id"] == r.PathValue("room") && e["state_key"] != nil })
 	})
@@ -117,6 +123,7 @@ func (s *standIn) add(n int, e fields) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e["event_id"] = cmp.Or[any](e["event_id"], fmt.Sprint("$e", len(s.events)))
+	e["origin_server_ts"] = len(s.events) + 1
 	s.said[len(s.events)], s.events = n, append(s.events, e)
 	close(s.wake)
 	s.wake = make(chan struct{})
@@ -129,13 +136,17 @@ func (s *standIn) find(match func(fields) bool) []fields {
 }
 
 func (s *standIn) sync(r *http.Request) (int, any) {
-	since, _ := strconv.Atoi(r.FormValue("since"))
 	timeout, _ := strconv.Atoi(r.FormValue("timeout"))
 	if !json.Valid([]byte(r.FormValue("filter"))) {
 		return fault(http.StatusBadRequest, "M_NOT_JSON")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	place, known := strings.CutPrefix(r.FormValue("since"), s.era)
+	if !known && place != "" {
+		return fault(http.StatusBadRequest, "M_UNKNOWN")
+	}
+	since, _ := strconv.Atoi(place)
 	for place := range since {
 		s.board.Acknowledge(s.said[place])
 	}
@@ -154,7 +165,8 @@ func (s *standIn) sync(r *http.Request) (int, any) {
 		rooms[id] = append(rooms[id], e)
 		joined[id] = fields{"timeline": fields{"events": rooms[id]}}
 	}
-	return 200, fields{"next_batch": strconv.Itoa(len(s.events)), "rooms": fields{"join": joined}}
+	defer func() { s.invited = nil }()
+	return 200, fields{"next_batch": s.era + strconv.Itoa(len(s.events)), "rooms": fields{"join": joined, "invite": s.invited}}
 }
 
 func addressOf(room, thread string) channel.Address {

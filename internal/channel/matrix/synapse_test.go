@@ -198,7 +198,7 @@ func TestSynapse(t *testing.T) {
 
 	w.Must(s.as(owner).Post(ctx, inRoom(room, "invite"), fields{"user_id": stranger}, nil))
 	_, err = b.Send(ctx, at, channel.Outgoing{Text: markup.Literal("a private matter")})
-	w.Equal("what was private is refused", remote.Final(err), true)
+	w.Equal("what was private is refused", channel.RefusalOf(err).Permanent, true)
 	w.Must(s.as(owner).Post(ctx, inRoom(room, "kick"), fields{"user_id": stranger}, nil))
 	s.say(room, "", said{Text: "unheard in a group"})
 	s.say(room, "", said{Text: "as a group", Mention: true})

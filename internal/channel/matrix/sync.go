@@ -8,13 +8,13 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"chela/internal/channel"
 	"chela/internal/channel/markup"
 	"chela/internal/channel/remote"
+	"chela/internal/people"
 )
 
 const (
@@ -32,6 +32,8 @@ type listener struct {
 	me    string
 	place struct {
 		Since string `json:"since"`
+		// Last is the time of the latest event. It stands in for a Since that the server no longer knows.
+		Last int64 `json:"last"`
 		// Old is the rooms whose invitations came before the first start.
 		Old []string `json:"old,omitempty"`
 	}
@@ -87,17 +89,22 @@ func (l *listener) begin(ctx context.Context) (err error) {
 	now, err := l.sync(ctx, "", 1)
 	if err == nil && json.Unmarshal([]byte(saved), &l.place) != nil {
 		l.place.Old = slices.Collect(maps.Keys(now.Rooms.Invite))
-		err = l.advance(now.Next)
+		err = l.advance(now)
 	}
 	if err == nil {
-		l.accept(ctx, now)
+		err = l.accept(ctx, now)
 	}
 	return err
 }
 
-func (l *listener) advance(since string) error {
+func (l *listener) advance(b batch) error {
 	place := l.place
-	place.Since = since
+	place.Since = b.Next
+	for _, r := range b.Rooms.Join {
+		for _, e := range r.Timeline.Events {
+			place.Last = max(place.Last, min(e.At, time.Now().UnixMilli()))
+		}
+	}
 	data, _ := json.Marshal(place) // strings cannot fail
 	err := l.notes.Set(l.me, string(data))
 	if err == nil {
@@ -108,6 +115,9 @@ func (l *listener) advance(since string) error {
 
 func (l *listener) poll(ctx context.Context) error {
 	b, err := l.sync(ctx, l.place.Since, 50)
+	if channel.RefusalOf(err).Permanent { // as after the server was restored or replaced
+		l.place.Since = ""
+	}
 	if err != nil {
 		return err
 	}
@@ -116,28 +126,33 @@ func (l *listener) poll(ctx context.Context) error {
 			return err
 		}
 	}
-	l.accept(ctx, b)
-	if len(b.Rooms.Join) == 0 { // nothing would be read twice, so the disk may rest
+	if err := l.accept(ctx, b); err != nil {
+		return err
+	} else if len(b.Rooms.Join) == 0 { // nothing would be read twice, so the disk may rest
 		l.place.Since = b.Next
 		return nil
 	}
-	return l.advance(b.Next)
+	return l.advance(b)
 }
 
 // accept joins any room for the owner, and a direct chat for anyone, since that is where they ask to be let in.
 // A room's server may be slow or gone, so nothing waits for it.
-func (l *listener) accept(ctx context.Context, b batch) {
+func (l *listener) accept(ctx context.Context, b batch) error {
 	for id, r := range b.Rooms.Invite {
-		if !slices.ContainsFunc(r.State.Events, func(e event) bool {
-			return e.member() == l.me && (e.Content.Direct || slices.ContainsFunc(l.allow, func(owner string) bool { return strings.TrimSpace(owner) == e.Sender }))
-		}) {
-			slog.Info("an invitation is left open, since only an account in allow can bring the bot into a group", "channel", "matrix", "room", id)
+		i := slices.IndexFunc(r.State.Events, func(e event) bool { return e.member() == l.me })
+		if i < 0 {
+			continue
+		} else if by, err := l.inbox.Whose(ctx, channel.Sender{ID: r.State.Events[i].Sender}); err != nil {
+			return err
+		} else if by.ID != people.OwnerID && !r.State.Events[i].Content.Direct {
+			slog.Info("an invitation is left open, since only the owner can bring the bot into a group", "channel", "matrix", "room", id)
 			continue
 		}
 		l.beside.Go(func() {
 			l.try(ctx, "join a room", func(ctx context.Context) error { return l.api.Post(ctx, inRoom(id, "join"), struct{}{}, nil) })
 		})
 	}
+	return nil
 }
 
 func (l *listener) try(ctx context.Context, what string, do func(context.Context) error) {
@@ -151,13 +166,17 @@ func (l *listener) try(ctx context.Context, what string, do func(context.Context
 // whole fills the gap that a sync leaves when much was said, and drops the past that comes with a room just joined.
 func (l *listener) whole(ctx context.Context, id string, t timeline) ([]event, error) {
 	events := t.Events
-	for from := t.Before; t.Limited && from != ""; {
+	old := func(e event) bool { return l.place.Since == "" && e.At <= l.place.Last }
+	for from := t.Before; t.Limited && from != "" && !slices.ContainsFunc(events, old); {
 		var page struct {
 			Chunk []event
 			End   string
 		}
-		query := url.Values{"dir": {"b"}, "from": {from}, "to": {l.place.Since}, "limit": {"200"}, "filter": {"{" + wanted + "}"}}
-		if err := l.api.Get(ctx, inRoom(id, "messages")+"?"+query.Encode(), &page); err != nil && !remote.Final(err) {
+		query := url.Values{"dir": {"b"}, "from": {from}, "limit": {"200"}, "filter": {"{" + wanted + "}"}}
+		if l.place.Since != "" {
+			query.Set("to", l.place.Since)
+		}
+		if err := l.api.Get(ctx, inRoom(id, "messages")+"?"+query.Encode(), &page); err != nil && !channel.RefusalOf(err).Permanent {
 			return nil, err
 		}
 		slices.Reverse(page.Chunk)
@@ -166,6 +185,7 @@ func (l *listener) whole(ctx context.Context, id string, t timeline) ([]event, e
 		}
 		from = page.End
 	}
+	events = slices.DeleteFunc(events, old)
 	for i, e := range slices.Backward(events) {
 		if before := e.Unsigned.Before.Membership; e.member() == l.me && e.Content.Membership == "join" && before != "join" {
 			for before == "invite" && !slices.Contains(l.place.Old, id) && i > 0 && (events[i].member() != l.me || events[i].Content.Membership != "invite") {
@@ -197,7 +217,7 @@ func (l *listener) take(ctx context.Context, id string, t timeline) error {
 			continue
 		}
 		if r.names == nil {
-			if r, err = l.room(ctx, id); err != nil && !remote.Final(err) {
+			if r, err = l.room(ctx, id); err != nil && !channel.RefusalOf(err).Permanent {
 				return err
 			} else if r.group {
 				l.groups[id] = r

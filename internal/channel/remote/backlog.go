@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"log/slog"
 	"slices"
 	"time"
@@ -93,8 +92,8 @@ func (b *Backlog) Pass(ctx context.Context, at Mark, take func() (meant bool, er
 // catchUp leaves a chat behind if a later try may succeed, so that what arrives meanwhile need not wait.
 func (b *Backlog) catchUp(ctx context.Context, m *Mark) {
 	last, err := b.Read(ctx, *m)
-	refusal, _ := errors.AsType[*channel.Refusal](err)
-	if refusal = cmp.Or(refusal, &channel.Refusal{}); err == nil || refusal.Permanent {
+	refusal := channel.RefusalOf(err)
+	if err == nil || refusal.Permanent {
 		m.After, m.Behind = slices.MaxFunc([]string{m.After, last}, CompareIDs), false
 		err = cmp.Or(b.save(), err)
 	} else {
@@ -130,19 +129,4 @@ func (b *Backlog) Serve(ctx context.Context, listen func(queue func(job func() e
 			Insist(ctx, b.Inbox, job)
 		}
 	}
-}
-
-// Insist tries until it succeeds or ctx ends, which it reports. The inbox is told of each failure, and of their end.
-func Insist(ctx context.Context, inbox channel.Inbox, try func() error) (done bool) {
-	failed := false
-	return channel.Persist(ctx, func() error {
-		err := try()
-		if failed = failed || err != nil; failed && ctx.Err() == nil {
-			inbox.Report(err)
-		}
-		if refusal, ok := errors.AsType[*channel.Refusal](err); ok {
-			return &channel.Refusal{RetryAfter: refusal.RetryAfter}
-		}
-		return err
-	}) == nil
 }

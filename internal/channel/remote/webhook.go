@@ -37,40 +37,14 @@ func Attend(ctx context.Context, inbox channel.Inbox, check func(context.Context
 	})
 }
 
-// Recent is a map of what is only nice to remember. It keeps the last thousand entries at least, and twice that at most.
-type Recent[V any] struct {
-	mu         sync.Mutex
-	young, old map[string]V
-}
-
-// Get returns the zero value for what is forgotten.
-func (r *Recent[V]) Get(key string) V {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if value, ok := r.young[key]; ok {
-		return value
-	}
-	return r.old[key]
-}
-
-// Set remembers a value.
-func (r *Recent[V]) Set(key string, value V) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.young == nil || len(r.young) >= 1000 {
-		r.young, r.old = map[string]V{}, r.young
-	}
-	r.young[key] = value
-}
-
 // Webhook takes the calls of a platform that signs their JSON with Sign.
 type Webhook struct {
 	Secret string
 
 	warned sync.Once
 	mu     sync.Mutex
-	latest Recent[*album] // by sender and chat
-	pieces Recent[*album] // by Key, for one that comes again alone
+	latest channel.Recent[string, *album] // by sender and chat
+	pieces channel.Recent[string, *album] // by Key, for one that comes again alone
 }
 
 // album is pictures that came in calls of their own, and make one message.

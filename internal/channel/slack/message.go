@@ -72,7 +72,8 @@ func (l *listener) hear(ctx context.Context, m message) (meant bool, err error) 
 		in.Text = bare
 	}
 	if m.at().Thread != "" && !joined {
-		in.Context = channel.Quote("The thread began with", l.words(ctx, l.find(ctx, m.Channel, m.Thread).Text))
+		first := l.find(ctx, m.Channel, m.Thread)
+		in.Answers("The thread began with", l.words(ctx, first.Text), first.User != m.User)
 	}
 	for _, a := range m.Attachments {
 		if a.Shared {

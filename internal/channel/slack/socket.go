@@ -156,7 +156,7 @@ func (l *listener) history(ctx context.Context, mark remote.Mark) (last string, 
 	for thread, grown := range threads {
 		if !grown {
 			continue
-		} else if err := read("conversations.replies", url.Values{"channel": {mark.Chat}, "ts": {thread}, "oldest": {mark.After}, "limit": {"200"}}); err != nil && !remote.Final(err) {
+		} else if err := read("conversations.replies", url.Values{"channel": {mark.Chat}, "ts": {thread}, "oldest": {mark.After}, "limit": {"200"}}); err != nil && !channel.RefusalOf(err).Permanent {
 			return "", err
 		}
 	}

@@ -3,7 +3,6 @@ package telegram
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -93,7 +92,7 @@ func (b *Bot) Upload(ctx context.Context, to channel.Address, f channel.File) er
 	default:
 		return send("sendDocument", "document")
 	}
-	if refusal, ok := errors.AsType[*channel.Refusal](err); ok && refusal.Permanent {
+	if channel.RefusalOf(err).Permanent {
 		return send("sendDocument", "document")
 	}
 	return err

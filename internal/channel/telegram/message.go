@@ -112,7 +112,7 @@ func (p *poller) read(pieces []*message) (in channel.Incoming, ok bool) {
 	}
 	in.ID = strconv.FormatInt(m.ID, 10)
 	if in.Text+channel.Join("", in.Unopened...) != "" || in.Images != nil || in.Files != nil {
-		in.Context = p.context(m)
+		p.context(m, &in)
 	}
 	return p.from(m.From, m, in.ID, in), meant
 }
@@ -193,15 +193,16 @@ func (p *poller) words(m *message) (text string, to addressee) {
 	return cmp.Or(strings.TrimSpace(out.String()), strings.TrimSpace(whole)), to
 }
 
-// context returns what a message quotes or replies to.
-func (p *poller) context(m *message) string {
+// context adds what a message quotes or replies to.
+func (p *poller) context(m *message, in *channel.Incoming) {
 	to := m.ReplyTo
 	if to == nil {
-		return channel.Quote("Quoting another chat", m.Quote.Text)
+		in.Answers("Quoting another chat", m.Quote.Text, true)
+		return
 	}
 	who := cmp.Or(cmp.Or(to.SenderChat, &chat{}).Title, to.From.name())
 	if to.From.ID == p.id {
 		who = "you"
 	}
-	return channel.Quote("In reply to "+who, cmp.Or(m.Quote.Text, to.Text, channel.Join(": ", to.describe(), to.Caption)))
+	in.Answers("In reply to "+who, cmp.Or(m.Quote.Text, to.Text, channel.Join(": ", to.describe(), to.Caption)), to.Forwarded != nil || to.From.ID != p.id && to.From.ID != m.From.ID)
 }

@@ -3,7 +3,6 @@ package telegram
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"log/slog"
 	"maps"
 	"strconv"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"chela/internal/channel"
+	"chela/internal/channel/remote"
 	"chela/internal/conversation"
 )
 
@@ -56,8 +56,8 @@ func (b *Bot) Run(ctx context.Context, inbox channel.Inbox) {
 			Timeout int      `json:"timeout"`
 			Allowed []string `json:"allowed_updates"`
 		}{p.offset, int(held.Seconds()), []string{"message", "callback_query", "message_reaction"}}
-		if !p.insist(ctx, func() error { return b.call(ctx, "getUpdates", held, params, &updates) }) ||
-			!p.insist(ctx, func() error { return p.take(ctx, updates) }) {
+		if !remote.Insist(ctx, p.inbox, func() error { return b.call(ctx, "getUpdates", held, params, &updates) }) ||
+			!remote.Insist(ctx, p.inbox, func() error { return p.take(ctx, updates) }) {
 			return
 		}
 		inbox.Report(nil)
@@ -65,24 +65,10 @@ func (b *Bot) Run(ctx context.Context, inbox channel.Inbox) {
 	}
 }
 
-// insist tries until it succeeds or ctx ends. Here, no refusal is final.
-func (p *poller) insist(ctx context.Context, try func() error) bool {
-	return channel.Persist(ctx, func() error {
-		err := try()
-		if refusal, ok := errors.AsType[*channel.Refusal](err); ok {
-			refusal.Permanent = false
-		}
-		if err != nil && ctx.Err() == nil {
-			p.inbox.Report(err)
-		}
-		return err
-	}) == nil
-}
-
 // introduce learns the bot's username, which only groups need, and fills its menu of commands.
 func (p *poller) introduce(ctx context.Context) {
 	var me user
-	if !p.insist(ctx, func() error { return p.call(ctx, "getMe", 0, struct{}{}, &me) }) {
+	if !remote.Insist(ctx, p.inbox, func() error { return p.call(ctx, "getMe", 0, struct{}{}, &me) }) {
 		return
 	}
 	p.username = me.Username

@@ -34,27 +34,29 @@ func TestConfigIsChecked(t *testing.T) {
 }
 
 // reports is an Inbox that passes on the errors that it is told of.
-type reports chan error
+type reports struct {
+	channel.Inbox
+	errors chan error
+}
 
 func (reports) Receive(context.Context, []channel.Incoming) error { return nil }
-func (reports) Moved(string, string) error                        { return nil }
 func (r reports) Report(err error) {
 	if err != nil {
 		select {
-		case r <- err:
+		case r.errors <- err:
 		default:
 		}
 	}
 }
 
-func run(t *testing.T, bot *Bot) reports {
-	inbox, done := make(reports, 1), make(chan struct{})
+func run(t *testing.T, bot *Bot) chan error {
+	inbox, done := reports{errors: make(chan error, 1)}, make(chan struct{})
 	go func() {
 		defer close(done)
 		bot.Run(t.Context(), inbox)
 	}()
 	t.Cleanup(func() { <-done })
-	return inbox
+	return inbox.errors
 }
 
 func TestAStuckPollIsGivenUp(t *testing.T) {

@@ -48,7 +48,7 @@ func signIn(ctx context.Context, c channel.Config, show func(string), ask func(s
 			got.BaseURL = "https://" + got.Host
 		}
 		if next := strings.TrimRight(got.BaseURL, "/"); next != "" && next != api.Base {
-			if u, err := url.Parse(next); err != nil || u.Scheme != "https" || !strings.HasSuffix(u.Host, ".weixin.qq.com") && !strings.HasSuffix(u.Host, ".wechat.com") {
+			if !api.Owns(next, "weixin.qq.com") && !api.Owns(next, "wechat.com") {
 				return c, fmt.Errorf("the sign-in was sent on to %.100q, which is not WeChat's", next)
 			}
 			api.Base = next

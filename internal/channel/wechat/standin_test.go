@@ -176,9 +176,10 @@ func (p *platform) answer(r *http.Request) (int, fields) {
 	return 200, fields{"ret": -3, "errmsg": "invalid arguments"}
 }
 
+// post shows a backslash, as the app does.
 func (p *platform) post(r *http.Request, in request) (int, fields) {
 	it, closed := in.Msg.Items[0], fields{"ret": -2, "errmsg": "prepare failed"}
-	post, attached := channeltest.Markdown(p.Board, it.Text.Text), map[int]stored{2: it.Image, 4: it.File}[it.Type]
+	post, attached := channeltest.Markdown(p.Board, strings.ReplaceAll(it.Text.Text, `\`, `\\`)), map[int]stored{2: it.Image, 4: it.File}[it.Type]
 	file := p.Get(attached.Media.Query)
 	post.At.Chat, post.Key, post.Kind, post.Name, post.Data = in.Msg.To, in.Msg.Client, file.Type, attached.Name, file.Data
 	if len(utf16.Encode([]rune(it.Text.Text))) > 4000 || string(attached.Media.Key) != file.Name || it.Type == 4 && it.File.Len != fmt.Sprint(len(file.Data)) {

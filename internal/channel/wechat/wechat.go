@@ -91,7 +91,7 @@ func (b *bot) Identify(ctx context.Context) (string, error) {
 
 func render(text markup.Text) string {
 	d := markup.CommonMark()
-	d.Italic, d.Strike = "", "" // which WeChat shows badly
+	d.Italic, d.Strike, d.Escape = "", "", markup.AsCode // WeChat shows those badly, and a backslash as it is
 	return d.Render(text)
 }
 

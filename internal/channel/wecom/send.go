@@ -23,7 +23,7 @@ const (
 // render also spoils mentions, which WeCom finds in code too.
 func render(text markup.Text) string {
 	d := markup.CommonMark()
-	d.LineEnd = "  \n"
+	d.LineEnd, d.Escape = "  \n", markup.AsCode // WeCom promises no escapes
 	return strings.ReplaceAll(d.Render(text), "<@", "<\u200b@")
 }
 
@@ -52,7 +52,7 @@ func (b *bot) reply(ctx context.Context, id, kind string, content fields) error 
 func (b *bot) post(ctx context.Context, to channel.Address, kind string, content fields) error {
 	chat, isGroup := strings.CutPrefix(to.Chat, group)
 	err := b.line.Load().call(ctx, "aibot_send_msg", "", fields{"chatid": chat, "chat_type": map[bool]int{false: 1, true: 2}[isGroup], "msgtype": kind, kind: content}, nil)
-	if refusal, ok := errors.AsType[*channel.Refusal](err); !ok || !refusal.Permanent {
+	if !channel.RefusalOf(err).Permanent {
 		return err
 	}
 	id, unread := b.latest(ctx, to)

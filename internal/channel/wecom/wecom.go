@@ -63,7 +63,7 @@ type line struct {
 }
 
 // subscribe opens a line, which WeCom lets take the place of any other.
-func (b *bot) subscribe(ctx context.Context, push channel.Push) (*line, error) {
+func (b *bot) subscribe(ctx context.Context, push remote.Push) (*line, error) {
 	socket, err := b.api.Dial(ctx, b.api.Base, nil)
 	if err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func (l *line) close() {
 	<-l.ended
 }
 
-func (l *line) listen(ctx context.Context, push channel.Push) error {
+func (l *line) listen(ctx context.Context, push remote.Push) error {
 	for {
 		data, err := l.Next(ctx, 0)
 		if err != nil {
@@ -150,7 +150,7 @@ func (b *bot) Identify(ctx context.Context) (string, error) {
 }
 
 func (b *bot) Run(ctx context.Context, inbox channel.Inbox) {
-	channel.Gather(ctx, inbox, b.notes, func(ctx context.Context, push channel.Push) error {
+	remote.Gather(ctx, inbox, b.notes, func(ctx context.Context, push remote.Push) error {
 		l, err := b.subscribe(ctx, push)
 		if err != nil {
 			return err

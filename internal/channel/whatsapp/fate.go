@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -29,6 +29,12 @@ type fates struct {
 	changed chan struct{}
 }
 
+// duplicate is kept of a message until it is delivered, since it can still fail after "sent".
+type duplicate struct {
+	To   channel.Address
+	Text string
+}
+
 // move changes a note that is one of from. It returns the note as it then is, and what the next change closes.
 func (f *fates) move(ctx context.Context, key, to string, from ...string) (string, chan struct{}, error) {
 	f.mu.Lock()
@@ -47,12 +53,15 @@ func (f *fates) move(ctx context.Context, key, to string, from ...string) (strin
 }
 
 // follow posts a message unless it was accepted before, and returns its fate.
-func (f *fates) follow(ctx context.Context, key string, post func() error) error {
+func (f *fates) follow(ctx context.Context, key string, kept duplicate, post func() error) error {
 	note, changed, err := f.move(ctx, key, unsure, "")
 	if err == nil && note == unsure {
-		err = post()
-		if refusal, ok := errors.AsType[*channel.Refusal](err); ok && (refusal.Permanent || refusal.Closed) {
-			return cmp.Or(f.notes.Set("fate "+key, ""), err)
+		data, _ := json.Marshal(kept) // strings cannot fail
+		if err = f.notes.Set("kept "+key, string(data)); err == nil {
+			err = post()
+		}
+		if refusal := channel.RefusalOf(err); refusal.Permanent || refusal.Closed {
+			return cmp.Or(f.notes.Set("fate "+key, ""), f.notes.Set("kept "+key, ""), err)
 		} else if err == nil {
 			note, changed, err = f.move(context.WithoutCancel(ctx), key, accepted, unsure)
 		}
@@ -77,4 +86,28 @@ func (f *fates) follow(ctx context.Context, key string, post func() error) error
 		return failure.refusal()
 	}
 	return nil
+}
+
+// learn takes in a status. A failure that no Send waits for becomes a dead letter.
+func (f *fates) learn(ctx context.Context, inbox channel.Inbox, key, status string, failure fault) error {
+	fate := sent
+	if status == "failed" {
+		data, _ := json.Marshal(failure) // which cannot fail
+		fate = string(data)
+	}
+	note, _, err := f.move(ctx, key, fate, unsure, accepted)
+	if err != nil || status == sent {
+		return err
+	} else if fate != sent && note != fate {
+		var kept duplicate
+		if note, err = f.notes.Get(ctx, "kept "+key); err == nil && json.Unmarshal([]byte(note), &kept) == nil {
+			err = inbox.Returned(kept.To, key, kept.Text, failure.refusal())
+		} else if err == nil { // a sticker or a reaction
+			slog.Warn("WhatsApp did not deliver a message", "error", failure.refusal())
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return f.notes.Set("kept "+key, "")
 }

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -76,7 +75,9 @@ func (b *bot) Listen(w http.ResponseWriter, r *http.Request, inbox channel.Inbox
 				if c.Value.Metadata.Number != b.config.AppID { // an app's numbers share its webhook
 					continue
 				}
-				err = cmp.Or(err, b.settle(ctx, c.Value))
+				for _, s := range c.Value.Statuses {
+					err = cmp.Or(err, b.fates.learn(ctx, inbox, s.Key, s.Status, append(s.Errors, fault{Code: -1, Message: "no reason was given"})[0]))
+				}
 				for _, in := range c.Value.Messages {
 					if in.Group == "" && in.Type != "system" && in.Type != "request_welcome" {
 						messages = append(messages, b.read(c.Value, in))
@@ -86,22 +87,6 @@ func (b *bot) Listen(w http.ResponseWriter, r *http.Request, inbox channel.Inbox
 		}
 		return messages, err
 	})
-}
-
-func (b *bot) settle(ctx context.Context, c change) error {
-	for _, s := range c.Statuses {
-		fate := sent
-		if s.Status == "failed" {
-			failure := append(s.Errors, fault{Code: -1, Message: "no reason was given"})[0]
-			slog.Warn("WhatsApp did not deliver a message", "error", b.api.Redact(failure.refusal()))
-			note, _ := json.Marshal(failure) // which cannot fail
-			fate = string(note)
-		}
-		if _, _, err := b.fates.move(ctx, s.Key, fate, unsure, accepted); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (b *bot) read(c change, in message) channel.Incoming {
@@ -149,8 +134,7 @@ func (b *bot) fetch(id string) func(context.Context) ([]byte, error) {
 		if err := b.api.Get(ctx, url.PathEscape(id), &file); err != nil {
 			return nil, err
 		}
-		u, err := url.Parse(file.URL)
-		if err != nil || !strings.HasPrefix(b.api.Base, u.Scheme+"://"+u.Host+"/") && (u.Scheme != "https" || !strings.HasSuffix(u.Host, ".fbsbx.com")) {
+		if !b.api.Owns(file.URL, "fbsbx.com") {
 			return nil, &channel.Refusal{Reason: "it is kept on a host that is not WhatsApp's", Permanent: true}
 		}
 		return b.api.Fetch(file.URL)(ctx)

@@ -17,6 +17,7 @@ import (
 	"chela/internal/channel"
 	"chela/internal/channel/markup"
 	"chela/internal/channel/remote"
+	"chela/internal/markdown"
 )
 
 // Platform describes WhatsApp.
@@ -24,7 +25,7 @@ func Platform() channel.Platform {
 	return channel.Platform{Name: "whatsapp", Title: "WhatsApp", Webhook: true, Check: check, New: open,
 		Steps: []string{"At developers.facebook.com, create an app with WhatsApp, add a phone number, and copy that number's ID and the app's secret.",
 			"In the business settings, give a system user a permanent token with whatsapp_business_messaging and whatsapp_business_management.",
-			"Once Chela runs, set the app's callback URL with a verify token of your choice, and subscribe to messages."},
+			"Once Chela runs, set the app's callback URL with a verify token of your choice, subscribe to messages, and subscribe the app to your business account, as docs/chat/whatsapp.md shows."},
 		Keys: []channel.PlatformKey{{Key: "app_id", Label: "Phone number ID"}, {Key: "token", Label: "Access token"}, {Key: "secret", Label: "App secret"}, {Key: "verify_token", Label: "Verify token"}}}
 }
 
@@ -40,7 +41,7 @@ type bot struct {
 	api    remote.API
 	hook   remote.Webhook
 	fates  fates
-	latest remote.Recent[string] // the ID of each chat's last message
+	latest channel.Recent[string, string] // the ID of each chat's last message
 }
 
 type fields = map[string]any
@@ -134,9 +135,9 @@ func (b *bot) Send(ctx context.Context, to channel.Address, m channel.Outgoing) 
 		return fields{"type": "button", "body": fields{"text": text}, "action": fields{"buttons": buttons}}
 	}
 	if buttons != nil && b.Limits(to).Measure(text) <= 1024 {
-		return "", b.deliver(ctx, to, m.Key, "interactive", asking(text))
+		return "", b.deliver(ctx, to, m, "interactive", asking(text))
 	}
-	err := b.deliver(ctx, to, m.Key, "text", fields{"body": text, "preview_url": false})
+	err := b.deliver(ctx, to, m, "text", fields{"body": text, "preview_url": false})
 	if err == nil && buttons != nil {
 		_ = b.post(ctx, to, "", "interactive", asking("Your answer?")) // the text says what to type
 	}
@@ -158,7 +159,7 @@ func (b *bot) Upload(ctx context.Context, to channel.Address, f channel.File) er
 	if kind == "document" {
 		media["filename"] = f.Name
 	}
-	return b.fates.follow(ctx, f.Key, func() error {
+	return b.fates.follow(ctx, f.Key, duplicate{to, markdown.Escape("The file " + f.Name + " did not arrive. Ask for it again.")}, func() error {
 		var stored struct{ ID string }
 		err := b.api.Post(ctx, b.config.AppID+"/media", remote.Form{Fields: map[string]string{"messaging_product": "whatsapp", "type": f.Type}, Field: "file", File: f}, &stored)
 		if media["id"] = stored.ID; err != nil {
@@ -185,8 +186,8 @@ func (b *bot) Typing(ctx context.Context, to channel.Address) error {
 	return b.api.Post(ctx, b.config.AppID+"/messages", fields{"messaging_product": "whatsapp", "status": "read", "message_id": id, "typing_indicator": fields{"type": "text"}}, nil)
 }
 
-func (b *bot) deliver(ctx context.Context, to channel.Address, key, kind string, content fields) error {
-	return b.fates.follow(ctx, key, func() error { return b.post(ctx, to, key, kind, content) })
+func (b *bot) deliver(ctx context.Context, to channel.Address, m channel.Outgoing, kind string, content fields) error {
+	return b.fates.follow(ctx, m.Key, duplicate{to, markup.CommonMark().Render(m.Text)}, func() error { return b.post(ctx, to, m.Key, kind, content) })
 }
 
 func (b *bot) post(ctx context.Context, to channel.Address, key, kind string, content fields) error {

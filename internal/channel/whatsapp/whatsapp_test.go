@@ -31,6 +31,7 @@ type standIn struct {
 	url    string
 	media  sync.Map
 	closed atomic.Bool
+	key    atomic.Value // of the last message
 }
 
 func start(b *ct.Board) ct.StandIn {
@@ -142,6 +143,7 @@ func (s *standIn) send(r *http.Request) int {
 			return failure
 		}
 	}
+	s.key.Store(in.Key)
 	status := fields{"status": "sent", "biz_opaque_callback_data": in.Key}
 	if failure != 0 { // which is told only after HTTP 200
 		status["status"], status["errors"] = "failed", []fields{{"code": failure}}
@@ -163,6 +165,19 @@ func TestAnAnswerThatFailsLaterIsHeldThroughARestart(t *testing.T) {
 	w.Stop()
 	w.Start().Say(ct.Said{Text: "hello again"})
 	w.Find(0, "the held answer", func(p ct.Post) bool { return strings.Contains(p.Text, "said late") })
+}
+
+func TestAFailureAfterSentMakesADeadLetter(t *testing.T) {
+	w := ct.New(t, Platform(), start).Start()
+	s := w.StandIn.(*standIn)
+	for _, status := range []string{"delivered", "failed"} {
+		w.Ask(ct.Said{Text: status}, status)
+		w.Settle()
+		s.notify(-1, fields{"statuses": []fields{{"status": status, "biz_opaque_callback_data": s.key.Load(), "errors": []fields{{"code": 131026}}}}})
+	}
+	w.Await("the copies to go", func() bool { return w.Count(`channel_notes WHERE key LIKE 'kept %'`) == 0 })
+	w.Equal("dead letters", w.State().GivenUp, 1)
+	w.Equal("its text", w.State().Undelivered[0].Text, "You said failed")
 }
 
 func TestAnAlbumIsOneMessage(t *testing.T) {

@@ -2,8 +2,11 @@
 package mailtest
 
 import (
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http/httptest"
 	"net/smtp"
 	"os"
 	"os/exec"
@@ -20,6 +23,8 @@ import (
 type Server struct {
 	// Filtered is like SMTP, but passes what it takes to the filter.
 	IMAP, SMTP, Filtered string
+	// IMAP and Submission offer STARTTLS, and the other two speak TLS at once, with the certificate in the file Cert.
+	Submission, IMAPS, SMTPS, Cert string
 
 	dir string
 }
@@ -39,6 +44,18 @@ func (s *Server) Kick(address string) {
 	_ = exec.Command("doveadm", "-c", s.dir+"/dovecot.conf", "kick", address).Run() // it fails if there is none
 }
 
+// Renumber gives an inbox another UIDVALIDITY, and numbers its mail from 1 without the first, as a move to another server can.
+func (s *Server) Renumber(address string) error {
+	s.Kick(address)
+	script := `doveadm -c dovecot.conf expunge -u "$0" mailbox INBOX uid 1; rm -f "mail/$0"/dovecot*; doveadm -c dovecot.conf mailbox update -u "$0" --uid-validity 7 INBOX`
+	cmd := exec.Command("sh", "-ec", script, address)
+	cmd.Dir = s.dir
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	return nil
+}
+
 // Start runs the servers until the test ends. filter is the address of an SMTP server, if Filtered is used.
 func Start(t *testing.T, filter string) *Server {
 	must := func(err error) {
@@ -54,14 +71,20 @@ func Start(t *testing.T, filter string) *Server {
 	dir, err := os.MkdirTemp("/tmp", "mail") // which the servers' own users must be able to enter
 	must(err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	s := &Server{dir: dir}
+	s := &Server{dir: dir, Cert: dir + "/cert.pem"}
+	lender := httptest.NewTLSServer(nil) // whose certificate is for 127.0.0.1
+	lender.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
+	must(err)
+	must(os.WriteFile(s.Cert, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})...), 0o600))
 	var taken []net.Listener
-	for _, address := range []*string{&s.IMAP, &s.SMTP, &s.Filtered} {
+	for _, address := range []*string{&s.IMAP, &s.SMTP, &s.Filtered, &s.Submission, &s.IMAPS, &s.SMTPS} {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		must(err)
 		*address, taken = l.Addr().String(), append(taken, l)
 	}
-	fill := strings.NewReplacer("DIR", dir, "IMAPPORT", s.IMAP[len("127.0.0.1:"):], "SMTP", s.SMTP, "FILTERED", s.Filtered, "FILTER", filter)
+	fill := strings.NewReplacer("DIR", dir, "IMAPPORT", s.IMAP[len("127.0.0.1:"):], "IMAPSPORT", s.IMAPS[len("127.0.0.1:"):],
+		"SUBMISSION", s.Submission, "SMTPS", s.SMTPS, "SMTP", s.SMTP, "FILTERED", s.Filtered, "FILTER", filter)
 	for name, text := range map[string]string{"dovecot.conf": dovecot, "main.cf": mainCF, "master.cf": masterCF} {
 		must(os.WriteFile(filepath.Join(dir, name), []byte(fill.Replace(text)), 0o644))
 	}
@@ -91,7 +114,8 @@ state_dir = DIR/state
 log_path = DIR/log
 protocols = imap lmtp
 listen = 127.0.0.1
-ssl = no
+ssl_cert = <DIR/cert.pem
+ssl_key = <DIR/cert.pem
 auth_failure_delay = 0
 mail_fsync = never
 mail_location = maildir:~
@@ -106,6 +130,9 @@ userdb {
 service imap-login {
   inet_listener imap {
     port = IMAPPORT
+  }
+  inet_listener imaps {
+    port = IMAPSPORT
   }
 }
 service auth {
@@ -136,12 +163,16 @@ virtual_mailbox_domains = example.org
 virtual_transport = lmtp:unix:DIR/run/lmtp
 smtpd_peername_lookup = no
 smtpd_sasl_auth_enable = yes
+smtpd_tls_chain_files = DIR/cert.pem
 smtpd_sasl_type = dovecot
 smtpd_sasl_path = DIR/auth
 `
 
 const masterCF = `SMTP inet n - n - - smtpd
 FILTERED inet n - n - - smtpd -o smtpd_proxy_filter=FILTER -o smtpd_client_restrictions=permit_sasl_authenticated,reject
+SUBMISSION inet n - n - - smtpd -o smtpd_tls_security_level=encrypt
+SMTPS inet n - n - - smtpd -o smtpd_tls_wrappermode=yes
+tlsmgr unix - - n 1000? 1 tlsmgr
 cleanup unix n - n - 0 cleanup
 qmgr unix n - n 300 1 qmgr
 rewrite unix - - n - - trivial-rewrite

@@ -1,10 +1,13 @@
-package channel
+package remote
 
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"sync"
+
+	"chela/internal/channel"
 )
 
 const (
@@ -18,10 +21,10 @@ type Push func(frame []byte, dealtWith func())
 // Gather is Stay for a platform that pushes over a socket. Frames go to take one at a time, in order and until it succeeds,
 // beside the connection, which a download or a full store thus does not hold up. Meanwhile they are kept in notes
 // for the next process, so a platform that surely delivers again needs only the zero Notes.
-func Gather(ctx context.Context, inbox Inbox, notes Notes, connect func(context.Context, Push) error, take func(ctx context.Context, frame []byte) error) {
+func Gather(ctx context.Context, inbox channel.Inbox, notes channel.Notes, connect func(context.Context, Push) error, take func(ctx context.Context, frame []byte) error) {
 	var mu sync.Mutex
 	var backlog []json.RawMessage
-	if Persist(ctx, func() error {
+	if channel.Persist(ctx, func() error {
 		kept, err := notes.Get(ctx, backlogKey)
 		_ = json.Unmarshal([]byte(kept), &backlog) // it is mostly empty
 		return err
@@ -34,7 +37,7 @@ func Gather(ctx context.Context, inbox Inbox, notes Notes, connect func(context.
 			kept, _ = json.Marshal(backlog) // each is valid
 		}
 		if err := notes.Set(backlogKey, string(kept)); err != nil {
-			slog.Warn("a crash would lose the messages that wait to be stored", "channel", notes.channel, "error", err)
+			slog.Warn("a crash would lose the messages that wait to be stored", "error", err)
 		}
 	}
 	type pushed struct {
@@ -49,12 +52,12 @@ func Gather(ctx context.Context, inbox Inbox, notes Notes, connect func(context.
 	defer connection.Wait()
 	connection.Go(func() {
 		defer close(queue)
-		Stay(ctx, inbox, func(connected context.Context) error {
+		channel.Stay(ctx, inbox, func(connected context.Context) error {
 			connected, hangUp := context.WithCancel(connected)
 			defer hangUp()
 			return connect(connected, func(frame []byte, dealtWith func()) {
 				if !json.Valid(frame) {
-					slog.Error("a message cannot be read and is skipped", "channel", notes.channel)
+					slog.Error("a message cannot be read and is skipped")
 					return
 				}
 				mu.Lock()
@@ -69,17 +72,7 @@ func Gather(ctx context.Context, inbox Inbox, notes Notes, connect func(context.
 		})
 	})
 	for next := range queue {
-		failed := false
-		if Persist(ctx, func() error {
-			err := take(ctx, next.frame)
-			if (err != nil || failed) && ctx.Err() == nil {
-				inbox.Report(err)
-			}
-			if failed = err != nil; failed {
-				return &Refusal{} // none is final
-			}
-			return nil
-		}) != nil {
+		if !Insist(ctx, inbox, func() error { return take(ctx, next.frame) }) {
 			return
 		}
 		if next.dealtWith != nil {
@@ -90,4 +83,19 @@ func Gather(ctx context.Context, inbox Inbox, notes Notes, connect func(context.
 		save()
 		mu.Unlock()
 	}
+}
+
+// Insist tries until it succeeds or ctx ends, which it reports. The inbox is told of each failure, and of their end.
+func Insist(ctx context.Context, inbox channel.Inbox, try func() error) (done bool) {
+	failed := false
+	return channel.Persist(ctx, func() error {
+		err := try()
+		if failed = failed || err != nil; failed && ctx.Err() == nil {
+			inbox.Report(err)
+		}
+		if refusal, ok := errors.AsType[*channel.Refusal](err); ok {
+			return &channel.Refusal{RetryAfter: refusal.RetryAfter}
+		}
+		return err
+	}) == nil
 }
