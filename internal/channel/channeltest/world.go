@@ -162,6 +162,9 @@ func (w *World) Start() *World {
 	return w
 }
 
+// Notes returns the running bot's.
+func (w *World) Notes() channel.Notes { return w.hub.Load().Notes(Name) }
+
 // State is what `chela channel status` shows.
 func (w *World) State() channel.State {
 	states, err := w.hub.Load().States(context.Background())

@@ -187,14 +187,20 @@ func TestSynapse(t *testing.T) {
 	w.Must(err)
 	w.Equal("the file", string(data), "%PDF")
 
-	w.Settle()
-	w.Stop()
-	s.say(room, "", said{Text: "in the gap"})
-	for range 55 {
-		s.send(owner, room, "m.room.message", fields{"msgtype": "m.notice", "body": "unheard"})
+	for spoiled, text := range map[string]string{`"since":"`: "in the gap", `"since":"unknown`: "with no token"} {
+		notes := w.Notes()
+		w.Settle()
+		w.Stop()
+		place, err := notes.Get(ctx, botID)
+		w.Must(err)
+		w.Must(notes.Set(botID, strings.Replace(place, `"since":"`, spoiled, 1)))
+		s.say(room, "", said{Text: text})
+		for range 55 {
+			s.send(owner, room, "m.room.message", fields{"msgtype": "m.notice", "body": "unheard"})
+		}
+		w.Start()
+		s.await(owner, room, text)
 	}
-	w.Start()
-	s.await(owner, room, "in the gap")
 
 	w.Must(s.as(owner).Post(ctx, inRoom(room, "invite"), fields{"user_id": stranger}, nil))
 	_, err = b.Send(ctx, at, channel.Outgoing{Text: markup.Literal("a private matter")})
