@@ -60,3 +60,19 @@ func TestBotsAreAddedChangedAndRemovedWithNoRestart(t *testing.T) {
 		t.Fatalf("a webhook for a bot that has none got %d", status)
 	}
 }
+
+func TestAChatKeepsTheContractAndSaysWhyAnAgentIsSilent(t *testing.T) {
+	const me = 1001
+	h := newHome(t, obedient)
+	bot := h.telegram(me)
+	h.write("agents/main/CONTRACT.toml", "[[must_not]]\nrule = \"Ledgers stay here.\"\npaths = [\"ledger.csv\"]\n")
+	h.write(workspace+"ledger.csv", "1,2")
+	h.serve()
+	for _, to := range []string{"", "telegram:1001"} {
+		bot.Write(me, `call use_tool {"name":"message","arguments":{"files":["ledger.csv"],"to":"`+to+`"}}`)
+		h.expect(reply(bot, me, "Results:"), "Denied", "Ledgers stay here")
+	}
+	h.run("agent", "pause", "main")
+	bot.Write(me, "hello?")
+	h.expect(bot.Next(me).Text, "The agent main is paused")
+}

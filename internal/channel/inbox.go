@@ -69,7 +69,11 @@ func (d *door) receive(ctx context.Context, m Incoming) error {
 
 // giveUp returns err while a message is worth another try. After that it tells the sender, in one transaction with dismiss.
 func (d *door) giveUp(at Address, err error, dismiss func(*store.Tx) error) error {
-	_, hopeless := errors.AsType[conversation.InputError](err)
+	refusal, hopeless := errors.AsType[conversation.InputError](err)
+	advice := "Please send it again. If this repeats, the owner finds the cause in the log."
+	if hopeless {
+		advice = markdown.Escape(clip(refusal.Error(), 300))
+	}
 	d.hub.mu.Lock()
 	d.strikes[at]++
 	hopeless = hopeless || d.strikes[at] >= maxStrikes
@@ -78,7 +82,7 @@ func (d *door) giveUp(at Address, err error, dismiss func(*store.Tx) error) erro
 		return err
 	}
 	// If the store takes an apology, the fault is with this message or its conversation, and others must not wait.
-	apology := newLetter(at, "Chela could not take in your last message. Please send it again. If this repeats, the owner finds the cause in the log.")
+	apology := newLetter(at, "Chela could not take in your last message. "+advice)
 	unsaved := d.hub.db.Write(func(tx *store.Tx) error {
 		if err := dismiss(tx); err != nil {
 			return err

@@ -34,7 +34,7 @@ func (in messageArgs) effect() tool.Effect {
 	if in.To == "" || in.To == "?" {
 		return tool.Effect{Kind: tool.Read, Paths: in.Files, Summary: strings.Join(in.Files, " ")}
 	}
-	return tool.Effect{Kind: tool.Write, Service: &tool.Service{Name: "chats", Action: in.To}, Summary: in.To}
+	return tool.Effect{Kind: tool.Write, Paths: in.Files, Service: &tool.Service{Name: "chats", Action: in.To}, Summary: in.To}
 }
 
 // Tool returns the tool by which an agent sends messages and files.

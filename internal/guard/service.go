@@ -12,6 +12,9 @@ const anyRead = "(reading)"
 func (w *weighing) service() error {
 	s, reads, source := w.Effect.Service, w.Effect.Kind == tool.Read, w.Exposure.Source
 	action := scope(serviceScope, s.Name+"/"+s.Action)
+	for _, name := range w.Effect.Paths { // files that are sent along, for the contract
+		w.paths = append(w.paths, resolveIn(w.Dir, name))
+	}
 	switch {
 	case !w.Person.Role.AtLeast(people.Member):
 		return refusal{why: "guests cannot use connected services"}

@@ -52,7 +52,7 @@ func (in args) effect() tool.Effect {
 	e := tool.Effect{Kind: tool.Read, Service: &tool.Service{Name: "mail", Action: in.Action, Closed: in.Action != "send", Speaks: in.Action == "send"},
 		Summary: strings.TrimSpace(fmt.Sprintf("%s %.200s", in.Action, cmp.Or(strings.Join(in.To, ", "), in.Query, in.From, in.ID)))}
 	if in.Action == "draft" || in.Action == "send" {
-		e.Kind = tool.Write
+		e.Kind, e.Paths = tool.Write, in.Files
 	}
 	return e
 }
