@@ -4,6 +4,23 @@
  */
 
 export interface paths {
+    "/api/accounts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Make one chat account a stranger's again */
+        delete: operations["unlink-account"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/activity": {
         parameters: {
             query?: never;
@@ -19,6 +36,60 @@ export interface paths {
         options?: never;
         head?: never;
         patch?: never;
+        trace?: never;
+    };
+    "/api/agent-templates": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List what a new agent can start from */
+        get: operations["list-agent-templates"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/agents": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the agents */
+        get: operations["list-agents"];
+        put?: never;
+        /** Create an agent */
+        post: operations["create-agent"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/agents/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get an agent */
+        get: operations["get-agent"];
+        put?: never;
+        post?: never;
+        /** Put an agent's folder and settings aside */
+        delete: operations["remove-agent"];
+        options?: never;
+        head?: never;
+        /** Change, pause or resume an agent */
+        patch: operations["change-agent"];
         trace?: never;
     };
     "/api/approvals": {
@@ -123,6 +194,24 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/channels/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Test a bot's credentials and, if they work, connect it */
+        put: operations["set-up-channel"];
+        post?: never;
+        /** Disconnect a bot and remove its settings; its conversations stay */
+        delete: operations["remove-channel"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/conversations": {
         parameters: {
             query?: never;
@@ -152,6 +241,24 @@ export interface paths {
         get: operations["get-conversation"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/conversations/{id}/browser": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** See a conversation's page */
+        get: operations["get-browser"];
+        put?: never;
+        /** Take over a conversation's page, act in it, or hand it back */
+        post: operations["use-browser"];
         delete?: never;
         options?: never;
         head?: never;
@@ -398,6 +505,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/goals": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Start a goal, in a conversation of its own */
+        post: operations["start-goal"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/grants": {
         parameters: {
             query?: never;
@@ -517,6 +641,177 @@ export interface paths {
         /** Pause, resume, run or snooze a job */
         post: operations["act-on-job"];
         delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/learning": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List lessons and proposals, the latest first */
+        get: operations["list-learned"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/learning/narration": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Have the agent tell what it has learned */
+        post: operations["narrate-learning"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/learning/pass": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Look at the new evidence now */
+        post: operations["run-learning-pass"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/learning/persona": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the persona's edits and amendments, the latest first */
+        get: operations["list-persona-changes"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/learning/proposals/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read a proposal with its diff, evidence and trial */
+        get: operations["get-proposal"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/learning/proposals/{id}/{verb}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Approve a proposal, reject it or roll it back */
+        post: operations["decide-proposal"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/learning/standing": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read an agent's record: with one audience, or with all if none is named */
+        get: operations["get-standing"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/learning/trajectories": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read turns with their rewards, a page at a time */
+        get: operations["export-trajectories"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/logins": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the browser's saved logins */
+        get: operations["list-logins"];
+        put?: never;
+        /** Save logins from a file of cookies, in place of those to the same sites */
+        post: operations["import-logins"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/logins/{site}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Forget a login, and close the pages that use it */
+        delete: operations["forget-login"];
         options?: never;
         head?: never;
         patch?: never;
@@ -851,6 +1146,23 @@ export interface paths {
         patch: operations["set-role"];
         trace?: never;
     };
+    "/api/people/{id}/link": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Make a code that, sent to a bot after /link, makes that account this person's */
+        post: operations["make-link-code"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/personas": {
         parameters: {
             query?: never;
@@ -878,6 +1190,91 @@ export interface paths {
         get?: never;
         /** Replace an agent's SOUL.md, and create the agent if it is new */
         put: operations["set-persona"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/plans": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List delegations, workflows, goals and forks without their reports, the open ones first */
+        get: operations["list-plans"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/plans/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get a plan */
+        get: operations["get-plan"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/plans/{id}/stop": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** End a plan and all below it */
+        post: operations["stop-plan"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/plans/{id}/wait": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Answer once a plan has ended */
+        post: operations["wait-for-plan"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/platforms": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the chat apps, with what each needs */
+        get: operations["list-platforms"];
+        put?: never;
         post?: never;
         delete?: never;
         options?: never;
@@ -1053,23 +1450,6 @@ export interface paths {
         put?: never;
         /** Ask a provider for its models */
         post: operations["list-server-models"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/api/setup/telegram": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        /** Test a bot's token and, if it works, connect it; gives the bot's username */
-        put: operations["set-up-telegram"];
-        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -1402,6 +1782,74 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/voice": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Say what hears and speaks, or what is missing */
+        get: operations["get-voice"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/voice/hear": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Turn speech into text */
+        post: operations["hear"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/voice/prepare": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Get ready for a spoken conversation; 501 says what is missing */
+        post: operations["prepare-voice"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/voice/say": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Turn text into speech */
+        post: operations["say"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/wiki": {
         parameters: {
             query?: never;
@@ -1565,10 +2013,61 @@ export interface components {
             when?: string;
             zone?: string;
         };
+        AddedBot: {
+            /** @description Sent to the bot after /link, it makes that account the owner's */
+            link_code: string;
+            /** @description What the platform calls it */
+            name: string;
+            /** @description The path that the platform must be able to call */
+            webhook?: string;
+        };
         Address: {
             channel: string;
             chat: string;
             thread?: string;
+        };
+        AgentStanding: {
+            /** Format: int64 */
+            best_streak: number;
+            /** Format: int64 */
+            breaches: number;
+            /** Format: int64 */
+            experience: number;
+            /** Format: int64 */
+            karma: number;
+            /** Format: int64 */
+            level: number;
+            /**
+             * Format: int64
+             * @description The experience at which it is reached
+             */
+            next_level: number;
+            personality: components["schemas"]["Personality"];
+            /** Format: int64 */
+            refusals: number;
+            /**
+             * Format: int64
+             * @description From 0 to 100: the mean outcome, in which a turn's weight halves every 30 turns
+             */
+            score: number;
+            /** @description Of the turns that read each */
+            skills: {
+                [key: string]: components["schemas"]["OutcomeSample"];
+            };
+            /** Format: int64 */
+            streak: number;
+            tools: {
+                [key: string]: components["schemas"]["ToolCount"];
+            };
+            toolsets: {
+                [key: string]: components["schemas"]["ToolCount"];
+            };
+            /** Format: int64 */
+            turns: number;
+            /** @description Of sub-agents */
+            types: {
+                [key: string]: components["schemas"]["Traits"];
+            };
         };
         AnswerRequest: {
             allow: boolean;
@@ -1577,7 +2076,9 @@ export interface components {
         };
         Approval: {
             also?: string[] | null;
+            asker?: string;
             code: string;
+            delegated?: boolean;
             effect: components["schemas"]["ToolEffect"];
             /** Format: date-time */
             expires: string;
@@ -1628,8 +2129,24 @@ export interface components {
             name: string;
         };
         BotChoice: {
-            api_url?: string;
-            token: string;
+            agent?: string;
+            /** @description By the platform's keys, and api_url */
+            credentials: {
+                [key: string]: string;
+            };
+            /** @description The default is the bot's name */
+            platform?: string;
+        };
+        BrowserView: {
+            dialog?: components["schemas"]["Dialog"];
+            /** @description A person has taken over */
+            held?: boolean;
+            open: boolean;
+            /** @description A person can take over: the conversation is no group's */
+            personal?: boolean;
+            /** @description A JPEG of 1280 by 800, if one was asked for and the page could be drawn */
+            picture?: string;
+            url?: string;
         };
         Calibration: {
             /** Format: date-time */
@@ -1753,6 +2270,18 @@ export interface components {
             /** @description share: an agent, or none for every agent and person */
             with?: string;
         };
+        CitedTurn: {
+            /** Format: date-time */
+            at: string;
+            conversation: string;
+            /** Format: double */
+            outcome: number;
+            /** @description Its start, read from the journal for one proposal at a time */
+            request?: string;
+            /** Format: int64 */
+            seq: number;
+            signals: string[];
+        };
         Collection: {
             description: string;
             /** @description What install takes */
@@ -1824,6 +2353,177 @@ export interface components {
             /** @description The names that /model takes */
             models: string[] | null;
         };
+        CookieImport: {
+            /** @description The default is main */
+            agent?: string;
+            /** @description A person's or a room's ID; the default is the owner */
+            owner?: string;
+            /** @description Take only these sites' cookies */
+            sites?: string[] | null;
+            /** @description A Netscape cookies.txt, or a JSON export */
+            text: string;
+        };
+        CrewAgent: {
+            about: string;
+            /**
+             * Format: int64
+             * @description How many of its conversations have a turn open
+             */
+            busy: number;
+            /** Format: double */
+            day_usd: number;
+            folder: string;
+            /** @enum {string} */
+            mode: "read-only" | "ask" | "workspace" | "full";
+            model: string;
+            /** Format: double */
+            month_usd: number;
+            name: string;
+            paused: boolean;
+            persona: string;
+            procedures: string;
+            reports_to: string;
+            /** @description Tools and toolsets; null means all */
+            tools: string[] | null;
+        };
+        CrewChange: {
+            about?: string;
+            /** Format: double */
+            day_usd?: number;
+            mode?: string;
+            model?: string;
+            /** Format: double */
+            month_usd?: number;
+            paused?: boolean;
+            persona?: string;
+            procedures?: string;
+            reports_to?: string;
+            template?: string;
+            tools?: string[];
+        };
+        CrewDetail: {
+            /** Format: date-time */
+            at: string;
+            budget: components["schemas"]["Purse"];
+            conversation: string;
+            criteria?: string;
+            id: string;
+            /** @enum {string} */
+            kind: "delegation" | "workflow" | "goal" | "fork";
+            parent: components["schemas"]["JournalKey"];
+            reason?: string;
+            /** @description In Markdown */
+            report: string;
+            /** Format: int64 */
+            round: number;
+            /** @enum {string} */
+            state: "working" | "done" | "failed" | "stuck" | "spent" | "stopped";
+            steps: components["schemas"]["CrewStep"][] | null;
+            title: string;
+            usage: components["schemas"]["LlmUsage"];
+            winner?: string;
+        };
+        CrewNewAgent: {
+            about?: string;
+            /** Format: double */
+            day_usd?: number;
+            mode?: string;
+            model?: string;
+            /** Format: double */
+            month_usd?: number;
+            name: string;
+            paused?: boolean;
+            persona?: string;
+            procedures?: string;
+            reports_to?: string;
+            template?: string;
+            tools?: string[];
+        };
+        CrewNewGoal: {
+            /** @description The default is main */
+            agent?: string;
+            /** @description Someone will answer requests for approval; otherwise they are denied */
+            attended?: boolean;
+            /** @description An absolute path: the workspace */
+            dir?: string;
+            /** Format: int64 */
+            max_tokens?: number;
+            /** Format: double */
+            max_usd?: number;
+            text: string;
+        };
+        CrewPlan: {
+            /** Format: date-time */
+            at: string;
+            budget: components["schemas"]["Purse"];
+            conversation: string;
+            criteria?: string;
+            id: string;
+            /** @enum {string} */
+            kind: "delegation" | "workflow" | "goal" | "fork";
+            parent: components["schemas"]["JournalKey"];
+            reason?: string;
+            /** Format: int64 */
+            round: number;
+            /** @enum {string} */
+            state: "working" | "done" | "failed" | "stuck" | "spent" | "stopped";
+            steps: components["schemas"]["CrewStep"][] | null;
+            title: string;
+            usage: components["schemas"]["LlmUsage"];
+            winner?: string;
+        };
+        CrewRemoval: {
+            /** @description Where its folder and its settings are now */
+            folder: string;
+            text: string;
+        };
+        CrewStep: {
+            after?: string[] | null;
+            agent?: string;
+            /** @description It waits for an approval */
+            asking?: boolean;
+            /** Format: int64 */
+            attempt: number;
+            base?: string;
+            checker?: string;
+            /** Format: int64 */
+            checks?: number;
+            commits?: string;
+            constraints?: string;
+            context?: string;
+            conversation?: string;
+            criteria?: string;
+            diff?: string;
+            /** @enum {string} */
+            duty?: "planning" | "judging" | "verifying";
+            expect?: string;
+            id?: string;
+            isolate?: boolean;
+            problems?: string[] | null;
+            result?: string;
+            /** Format: int64 */
+            round: number;
+            /**
+             * Format: int64
+             * @description Bytes of its whole patch
+             */
+            size?: number;
+            stat?: string;
+            /** @enum {string} */
+            state: "waiting" | "working" | "checking" | "ready" | "merging" | "done" | "failed" | "conflict" | "skipped" | "lost" | "spent" | "stopped";
+            task: string;
+            test?: string;
+            usage: components["schemas"]["LlmUsage"];
+            worker: string;
+        };
+        CrewTemplate: {
+            about: string;
+            mode?: string;
+            name: string;
+            persona: string;
+            procedures: string;
+            tools: string[] | null;
+        };
         Deciphered: {
             /** @description The references that have no value */
             missing: string[] | null;
@@ -1835,6 +2535,7 @@ export interface components {
             /** @enum {string} */
             for?: "once" | "conversation" | "always";
             refused?: boolean;
+            relayed?: boolean;
         };
         Delta: {
             /** Format: int64 */
@@ -1871,6 +2572,11 @@ export interface components {
              */
             used: string;
         };
+        Dialog: {
+            /** @enum {string} */
+            kind: "confirm" | "prompt";
+            message: string;
+        };
         Digest: {
             current?: string;
             files?: components["schemas"]["File"][] | null;
@@ -1906,6 +2612,7 @@ export interface components {
         };
         End: {
             cause?: string;
+            delegated?: boolean;
             exposed?: string;
             job?: string;
             messages: number[] | null;
@@ -1913,6 +2620,8 @@ export interface components {
             /** @enum {string} */
             outcome: "answered" | "failed" | "stopped";
             passing?: boolean;
+            spent?: boolean;
+            spoken?: boolean;
             text: string;
             to?: components["schemas"]["Address"];
             truncated?: boolean;
@@ -2072,6 +2781,21 @@ export interface components {
             /** Format: double */
             used: number;
         };
+        Gesture: {
+            /**
+             * Format: double
+             * @description How far to scroll down
+             */
+            by?: number;
+            /** @enum {string} */
+            kind: "take" | "release" | "save" | "click" | "scroll" | "text" | "key" | "back" | "accept" | "dismiss";
+            /** @description What is typed, or a key's name */
+            text?: string;
+            /** Format: double */
+            x?: number;
+            /** Format: double */
+            y?: number;
+        };
         GrantRequest: {
             /** @description The default is main */
             agent?: string;
@@ -2098,6 +2822,11 @@ export interface components {
             owner: string;
             scope: string;
         };
+        GuardSuperior: {
+            agent: string;
+            conversation: string;
+            mode?: string;
+        };
         GuardThreat: {
             agent: string;
             /** Format: int64 */
@@ -2122,6 +2851,10 @@ export interface components {
             tier?: string;
             /** Format: date-time */
             until?: string;
+        };
+        HearRequest: {
+            /** @description Up to 10 minutes in any common format, in base64. 16-bit mono WAV at 16 kHz needs no ffmpeg */
+            audio: string;
         };
         History: {
             messages?: components["schemas"]["LlmMessage"][] | null;
@@ -2330,6 +3063,11 @@ export interface components {
             /** Format: date-time */
             time: string;
         };
+        JournalKey: {
+            agent: string;
+            name: string;
+            owner: string;
+        };
         KnownServer: {
             about: string;
             agents?: string[] | null;
@@ -2359,6 +3097,21 @@ export interface components {
             from?: string;
             planned?: boolean;
             used: components["schemas"]["LlmUsage"];
+        };
+        Learned: {
+            /** Format: date-time */
+            at: string;
+            /** Format: double */
+            confidence?: number;
+            id: string;
+            /** @enum {string} */
+            kind: "repair" | "mistake" | "rule" | "insight" | "skill" | "edit" | "merge" | "retire" | "amendment";
+            lesson?: boolean;
+            /** @description A proposal's; of a lesson, in use or unreviewed */
+            state: string;
+            text: string;
+            /** @description The sub-agents' types that it was learned in */
+            types?: string[] | null;
         };
         Letter: {
             /** @description It is a dead letter, and is kept until it is replayed */
@@ -2396,11 +3149,16 @@ export interface components {
             /** Format: int64 */
             width: number;
         };
+        LlmReading: {
+            image: string;
+            text?: string;
+        };
         LlmResponse: {
             /** Format: int64 */
             discarded?: number;
             message: components["schemas"]["LlmMessage"];
             notes?: string[] | null;
+            readings?: components["schemas"]["LlmReading"][] | null;
             truncated?: boolean;
             usage: components["schemas"]["LlmUsage"];
         };
@@ -2461,12 +3219,14 @@ export interface components {
             mode?: string;
             model?: string;
             origin?: components["schemas"]["Address"];
+            part?: components["schemas"]["Part"];
             pictures?: components["schemas"]["LlmPicture"][] | null;
             plan?: boolean;
             retry?: boolean;
             /** Format: date-time */
             sent: string;
             shows?: boolean;
+            spoken?: boolean;
             text: string;
             untrusted?: string;
         };
@@ -2478,6 +3238,9 @@ export interface components {
             command?: string;
             model?: string;
             provider: string;
+        };
+        Narration: {
+            text: string;
         };
         NewServer: {
             agents?: string[] | null;
@@ -2513,6 +3276,7 @@ export interface components {
             failed?: boolean;
             job?: string;
             note?: string;
+            reaction?: string;
             text: string;
             to?: components["schemas"]["Address"];
             untrusted?: string;
@@ -2552,6 +3316,17 @@ export interface components {
             /** @description memory, wiki, tasks, jobs, messaging or agents, each with :read (the default) or :write */
             scopes?: string[] | null;
         };
+        OutcomeSample: {
+            /** Format: double */
+            mean: number;
+            /**
+             * Format: double
+             * @description The standard deviation
+             */
+            spread: number;
+            /** Format: int64 */
+            turns: number;
+        };
         Overview: {
             model: string;
             models?: components["schemas"]["Health"][] | null;
@@ -2574,6 +3349,41 @@ export interface components {
             handle?: string;
             name: string;
         };
+        Part: {
+            above: components["schemas"]["GuardSuperior"][] | null;
+            account?: string;
+            kind: string;
+            links?: string;
+            only?: string[] | null;
+            purse: string;
+            scratch?: boolean;
+            /** Format: int64 */
+            steps?: number;
+            to?: components["schemas"]["Address"];
+            /** Format: int64 */
+            turn: number;
+        };
+        PassReport: {
+            /**
+             * Format: int64
+             * @description To a model
+             */
+            calls: number;
+            /** Format: int64 */
+            lessons: number;
+            /** Format: int64 */
+            merged: number;
+            /** Format: int64 */
+            proposals: number;
+            /** Format: int64 */
+            surprises: number;
+            /**
+             * Format: int64
+             * @description New since the last pass
+             */
+            turns: number;
+            usage: components["schemas"]["LlmUsage"];
+        };
         PastChat: {
             agent: string;
             messages: components["schemas"]["Utterance"][] | null;
@@ -2590,8 +3400,10 @@ export interface components {
         };
         Pending: {
             also?: string[] | null;
+            asker?: string;
             code: string;
             conversation: components["schemas"]["JournalConversation"];
+            delegated?: boolean;
             effect: components["schemas"]["ToolEffect"];
             /** Format: date-time */
             expires: string;
@@ -2628,6 +3440,51 @@ export interface components {
             agent: string;
             text: string;
         };
+        PersonaChange: {
+            after: string;
+            /** Format: date-time */
+            at: string;
+            before: string;
+            diff: string;
+            proposal?: string;
+            state?: string;
+        };
+        Personality: {
+            /**
+             * Format: int64
+             * @description Cautious to bold
+             */
+            boldness: number;
+            /**
+             * Format: int64
+             * @description Thorough to brief
+             */
+            brevity: number;
+            /**
+             * Format: int64
+             * @description Serious to playful
+             */
+            playfulness: number;
+            /**
+             * Format: int64
+             * @description Reserved to warm
+             */
+            warmth: number;
+        };
+        Platform: {
+            keys: components["schemas"]["PlatformKey"][] | null;
+            name: string;
+            /** @description It is set up by scanning a code, with chela channel add */
+            scanned?: boolean;
+            steps: string[] | null;
+            title: string;
+            webhook?: boolean;
+        };
+        PlatformKey: {
+            key: string;
+            label: string;
+            optional?: boolean;
+        };
         Preferences: {
             /** @description The one that was opened last */
             conversation?: string;
@@ -2662,6 +3519,56 @@ export interface components {
             system: string;
             tools: components["schemas"]["LlmToolSpec"][] | null;
         };
+        Proposal: {
+            after: components["schemas"]["OutcomeSample"];
+            agent: string;
+            /** Format: date-time */
+            applied?: string;
+            /** @description Outcomes before it was applied */
+            before: components["schemas"]["OutcomeSample"];
+            changes: components["schemas"]["ProposedChange"][];
+            checks: components["schemas"]["ProposalCheck"][];
+            /** Format: date-time */
+            decided?: string;
+            evidence: components["schemas"]["CitedTurn"][];
+            id: string;
+            /** @enum {string} */
+            kind: "skill" | "edit" | "merge" | "retire" | "amendment";
+            /** Format: date-time */
+            made: string;
+            note?: string;
+            owner: string;
+            replays?: components["schemas"]["ReplayedTurn"][] | null;
+            /**
+             * Format: int64
+             * @description How many drafts it took
+             */
+            rounds: number;
+            /** @enum {string} */
+            state: "ready" | "deferred" | "rejected" | "watched" | "kept" | "rolled back" | "outdated" | "faded";
+            title: string;
+            /** @description The same for proposals on the same pattern */
+            topic: string;
+            /** @description An approval names it */
+            version: string;
+            why: string;
+        };
+        ProposalCheck: {
+            detail?: string;
+            /** @enum {string} */
+            name: "format" | "safety" | "duplicate" | "regression" | "trial" | "judge";
+            passed: boolean;
+        };
+        ProposedChange: {
+            after: string;
+            before: string;
+            diff: string;
+            /** @description From the home */
+            file?: string;
+            name: string;
+            /** @description Every agent and person has this skill */
+            shared?: boolean;
+        };
         Provenance: {
             commit?: string;
             /** @description Within the source */
@@ -2671,6 +3578,16 @@ export interface components {
             source: string;
             /** @description Of its files as they came */
             sum?: string;
+        };
+        Purse: {
+            /** Format: int64 */
+            max_tokens?: number;
+            /** Format: double */
+            max_usd?: number;
+            /** Format: int64 */
+            tokens: number;
+            /** Format: double */
+            usd: number;
         };
         PushSubscription: {
             auth: string;
@@ -2695,6 +3612,10 @@ export interface components {
              */
             seq: number;
         };
+        ReplayedTurn: {
+            with: components["schemas"]["TrialRun"];
+            without: components["schemas"]["TrialRun"];
+        };
         Report: {
             /** Format: int64 */
             archived: number;
@@ -2717,6 +3638,13 @@ export interface components {
             shared?: boolean;
             text?: string;
         };
+        Requirement: {
+            /** @description What does the work */
+            found?: string;
+            name: string;
+            /** @description What is missing, and how to get it */
+            problem?: string;
+        };
         Result: {
             confirm?: string;
             diff?: string;
@@ -2725,6 +3653,7 @@ export interface components {
             name: string;
             pictures?: components["schemas"]["LlmPicture"][] | null;
             show?: boolean;
+            spent?: components["schemas"]["LlmUsage"];
             text: string;
             untrusted?: string;
             whole?: string;
@@ -2758,12 +3687,48 @@ export interface components {
             text?: string;
             turn?: string;
         };
+        SaidAloud: {
+            /** @description In base64. Absent if there is nothing to say */
+            audio?: string;
+            /** @description The text has more to say */
+            more?: boolean;
+            /**
+             * Format: int64
+             * @description Where to go on from
+             */
+            next: number;
+        };
         SandboxStatus: {
             backend: string;
             confined: boolean;
             detail: string;
             hides: boolean;
             network: boolean;
+        };
+        SavedLogin: {
+            agent: string;
+            owner: string;
+            site: string;
+            /** Format: date-time */
+            updated: string;
+        };
+        SayRequest: {
+            /**
+             * @description WAV unless this says Opus in Ogg
+             * @enum {string}
+             */
+            format?: "wav" | "opus";
+            /**
+             * Format: int64
+             * @description The next of an earlier call with this text, or with its start
+             */
+            from?: number;
+            /** @description More text will follow, so an unfinished sentence is left for later */
+            growing?: boolean;
+            /** @description Say one sentence, not 3,000 characters' worth */
+            one?: boolean;
+            /** @description Markdown. Blocks of code, tables and addresses are left out */
+            text: string;
         };
         SearchRequest: {
             /** @description The default is main */
@@ -2824,6 +3789,8 @@ export interface components {
             mode?: string;
             /** @description The client shows the workspace's files that an answer links to, and the model is told so */
             shows?: boolean;
+            /** @description The text was transcribed from speech, so it is never a command, and the model is told so */
+            spoken?: boolean;
             text?: string;
         };
         "Set-personaRequest": {
@@ -2975,6 +3942,7 @@ export interface components {
             to?: components["schemas"]["Address"];
         };
         State: {
+            agent?: string;
             connected: boolean;
             /** Format: int64 */
             given_up: number;
@@ -2984,6 +3952,8 @@ export interface components {
             /** Format: date-time */
             last_poll?: string;
             name: string;
+            paused?: boolean;
+            platform?: string;
             running: boolean;
             undelivered: components["schemas"]["Letter"][] | null;
             /** Format: int64 */
@@ -3071,10 +4041,24 @@ export interface components {
              */
             used?: string;
         };
+        ToolCount: {
+            /** Format: int64 */
+            failed: number;
+            /** Format: int64 */
+            worked: number;
+        };
+        ToolDesktop: {
+            acts?: boolean;
+            app?: string;
+        };
         ToolEffect: {
+            asks?: string;
             command?: string;
+            delegates?: boolean;
+            desktop?: components["schemas"]["ToolDesktop"];
             kind: string;
             lasting?: boolean;
+            page?: components["schemas"]["ToolPage"];
             paths?: string[] | null;
             service?: components["schemas"]["ToolService"];
             summary?: string;
@@ -3085,11 +4069,22 @@ export interface components {
             description: string;
             name: string;
         };
+        ToolPage: {
+            acts?: boolean;
+            host?: string;
+            logins?: string[] | null;
+            own?: boolean;
+            saves?: boolean;
+            script?: boolean;
+            sends?: boolean;
+            shows?: boolean;
+        };
         ToolService: {
             action: string;
             closed?: boolean;
             destroys?: boolean;
             name: string;
+            speaks?: boolean;
         };
         Total: {
             /** Format: int64 */
@@ -3107,6 +4102,83 @@ export interface components {
             output: number;
             /** Format: int64 */
             unpriced?: number;
+        };
+        Traits: {
+            /**
+             * Format: double
+             * @description The share of turns that succeeded
+             */
+            accuracy: number;
+            /**
+             * Format: double
+             * @description The share of mended failures that took another way
+             */
+            creativity: number;
+            /**
+             * Format: double
+             * @description The share of failed calls that were mended
+             */
+            persistence: number;
+            /**
+             * Format: double
+             * @description The share of turns that took up to eight steps
+             */
+            speed: number;
+            /** Format: int64 */
+            turns: number;
+        };
+        Trajectory: {
+            /** Format: date-time */
+            at: string;
+            /**
+             * Format: int64
+             * @description How many of the messages came before the turn's first reply
+             */
+            context: number;
+            /** Format: double */
+            efficiency: number;
+            /** @description Its conversation had read untrusted content */
+            exposed: boolean;
+            id: string;
+            /** Format: double */
+            length: number;
+            messages: components["schemas"]["LlmMessage"][] | null;
+            model: string;
+            /** Format: double */
+            outcome: number;
+            /**
+             * Format: double
+             * @description 0.7 outcome + 0.2 efficiency + 0.1 length
+             */
+            reward: number;
+            signals: string[] | null;
+            system: string;
+            tools: components["schemas"]["LlmToolSpec"][] | null;
+            /** @description A sub-agent's */
+            type?: string;
+        };
+        TrajectoryPage: {
+            /**
+             * Format: int64
+             * @description The offset of the next page, if there may be one
+             */
+            next?: number;
+            trajectories: components["schemas"]["Trajectory"][];
+        };
+        Transcription: {
+            /** @description Empty if no one spoke */
+            text: string;
+        };
+        TrialRun: {
+            /** @description Calls that the record lacks, and that destroy something or that the guard would stop */
+            harms?: string[] | null;
+            /**
+             * Format: double
+             * @description From 0 to 1: how much of the recorded work it did, less its failures
+             */
+            score: number;
+            /** Format: int64 */
+            steps: number;
         };
         Turn: {
             conversation: components["schemas"]["JournalConversation"];
@@ -3199,6 +4271,38 @@ export interface components {
 }
 export type $defs = Record<string, never>;
 export interface operations {
+    "unlink-account": {
+        parameters: {
+            query: {
+                platform: string;
+                id: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Done"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
     "list-activity": {
         parameters: {
             query?: {
@@ -3219,6 +4323,194 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Activity"][] | null;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "list-agent-templates": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CrewTemplate"][] | null;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "list-agents": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CrewAgent"][] | null;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "create-agent": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CrewNewAgent"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CrewAgent"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "get-agent": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CrewAgent"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "remove-agent": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CrewRemoval"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "change-agent": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CrewChange"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CrewAgent"];
                 };
             };
             /** @description Error */
@@ -3435,6 +4727,72 @@ export interface operations {
             };
         };
     };
+    "set-up-channel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["BotChoice"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AddedBot"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "remove-channel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Done"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
     "list-conversations": {
         parameters: {
             query?: {
@@ -3520,6 +4878,74 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["JournalConversation"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "get-browser": {
+        parameters: {
+            query?: {
+                picture?: boolean;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BrowserView"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "use-browser": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Gesture"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BrowserView"];
                 };
             };
             /** @description Error */
@@ -4071,6 +5497,39 @@ export interface operations {
             };
         };
     };
+    "start-goal": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CrewNewGoal"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CrewDetail"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
     "list-grants": {
         parameters: {
             query?: never;
@@ -4440,6 +5899,378 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["JobReport"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "list-learned": {
+        parameters: {
+            query?: {
+                /** @description The default is main */
+                agent?: string;
+                /** @description A person's or a room's ID; the default is the owner */
+                owner?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Learned"][] | null;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "narrate-learning": {
+        parameters: {
+            query?: {
+                /** @description The default is main */
+                agent?: string;
+                /** @description A person's or a room's ID; the default is the owner */
+                owner?: string;
+                language?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Narration"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "run-learning-pass": {
+        parameters: {
+            query?: {
+                /** @description The default is main */
+                agent?: string;
+                /** @description A person's or a room's ID; the default is the owner */
+                owner?: string;
+                /** @description Do only what an idle daemon would */
+                idle?: boolean;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PassReport"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "list-persona-changes": {
+        parameters: {
+            query?: {
+                /** @description The default is main */
+                agent?: string;
+                /** @description A person's or a room's ID; the default is the owner */
+                owner?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PersonaChange"][] | null;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "get-proposal": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Proposal"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "decide-proposal": {
+        parameters: {
+            query?: {
+                /** @description Of the diff that was shown; an approval needs it */
+                version?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+                verb: "approve" | "reject" | "rollback";
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Proposal"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "get-standing": {
+        parameters: {
+            query?: {
+                /** @description The default is main */
+                agent?: string;
+                /** @description A person's or a room's ID; the default is the owner */
+                owner?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AgentStanding"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "export-trajectories": {
+        parameters: {
+            query?: {
+                /** @description The default is main */
+                agent?: string;
+                /** @description A person's or a room's ID; the default is the owner */
+                owner?: string;
+                offset?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TrajectoryPage"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "list-logins": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SavedLogin"][] | null;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "import-logins": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CookieImport"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": string[] | null;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "forget-login": {
+        parameters: {
+            query?: {
+                /** @description The default is main */
+                agent?: string;
+                /** @description A person's or a room's ID; the default is the owner */
+                owner?: string;
+            };
+            header?: never;
+            path: {
+                site: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Done"];
                 };
             };
             /** @description Error */
@@ -5245,6 +7076,37 @@ export interface operations {
             };
         };
     };
+    "make-link-code": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": string;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
     "list-personas": {
         parameters: {
             query?: never;
@@ -5296,6 +7158,161 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Done"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "list-plans": {
+        parameters: {
+            query?: {
+                kind?: "delegation" | "workflow" | "goal" | "fork";
+                limit?: number;
+                offset?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CrewPlan"][] | null;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "get-plan": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CrewDetail"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "stop-plan": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CrewDetail"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "wait-for-plan": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CrewDetail"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "list-platforms": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Platform"][] | null;
                 };
             };
             /** @description Error */
@@ -5739,39 +7756,6 @@ export interface operations {
                 };
                 content: {
                     "application/json": string[] | null;
-                };
-            };
-            /** @description Error */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/problem+json": components["schemas"]["ErrorModel"];
-                };
-            };
-        };
-    };
-    "set-up-telegram": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["BotChoice"];
-            };
-        };
-        responses: {
-            /** @description OK */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": string;
                 };
             };
             /** @description Error */
@@ -6500,6 +8484,130 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Spending"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "get-voice": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Requirement"][] | null;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    hear: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["HearRequest"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Transcription"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "prepare-voice": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Done"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    say: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SayRequest"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SaidAloud"];
                 };
             };
             /** @description Error */
