@@ -41,7 +41,7 @@ func TestRealVoice(t *testing.T) {
 	h.serve()
 	h.run("voice", "say", "-o", h.path("question.ogg"), "Hello, what is the weather like today?")
 	began := time.Now()
-	sayNote(bot, 1, []byte(h.read("question.ogg")))
+	sayNote(bot, []byte(h.read("question.ogg")))
 	reply(bot, 1, "is good today")
 	written := time.Since(began)
 	bot.Await("the spoken answer", func() bool { return len(bot.Calls("sendVoice")) > 0 })

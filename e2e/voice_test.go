@@ -48,8 +48,8 @@ func (h *home) recording(name, source string) []byte {
 	return []byte(h.read(name))
 }
 
-func sayNote(bot *telegramtest.Server, from int64, note []byte) {
-	bot.Say(telegramtest.Message{From: from, With: telegramtest.Fields{"voice": bot.Upload("audio/ogg", 0, note)}})
+func sayNote(bot *telegramtest.Server, note []byte) {
+	bot.Say(telegramtest.Message{From: 1, With: telegramtest.Fields{"voice": bot.Upload("audio/ogg", 0, note)}})
 }
 
 // speechServer stands in for OpenAI's two speech routes and MiniMax's one. Each transcription waits for its words.
@@ -141,7 +141,7 @@ func TestAVoiceNoteIsThePersonsOwnWordsAndIsAnsweredInKind(t *testing.T) {
 	reply(bot, 1, "You said: typed first")
 	for i, words := range []string{"/new", "/approve 1234-5"} {
 		speech.words <- words
-		sayNote(bot, 1, note)
+		sayNote(bot, note)
 		reply(bot, 1, "You said: "+words)
 		bot.Await("the spoken answer", func() bool { return len(bot.Calls("sendVoice")) == i+1 })
 	}
@@ -172,7 +172,7 @@ func TestASlowVoiceNoteHoldsOnlyItsChatAndOutlivesACrash(t *testing.T) {
 	h.useServer("hear", "openai", speech.URL, speechKey)
 	h.useServer("speak", "openai", speech.URL, "sk-wrong-0123456789")
 	d := h.serve()
-	sayNote(bot, 1, h.recording("note.ogg", "sine=d=1"))
+	sayNote(bot, h.recording("note.ogg", "sine=d=1"))
 	bot.Write(1, "afterwards")
 	<-speech.asked
 	bot.Write(2, "meanwhile")
@@ -195,7 +195,7 @@ func TestANoteThatCannotBeHeardIsExplained(t *testing.T) {
 	h := newHome(t, obedient)
 	bot, speech, note := h.telegram(1), h.speechServer(), h.recording("note.ogg", "sine=d=1")
 	h.serve()
-	sayNote(bot, 1, note)
+	sayNote(bot, note)
 	h.expect(reply(bot, 1, "voice note"), "chela voice pull", "!"+h.user)
 	h.useServer("hear", "openai", speech.URL, speechKey)
 	for why, note := range map[string][]byte{
@@ -204,7 +204,7 @@ func TestANoteThatCannotBeHeardIsExplained(t *testing.T) {
 		"damaged":                note[:60],
 		"common format":          []byte("ffconcat version 1.0\nfile " + h.path("note.ogg") + "\n"),
 	} {
-		sayNote(bot, 1, note)
+		sayNote(bot, note)
 		h.expect(reply(bot, 1, "voice note"), why)
 	}
 	if len(speech.asked)+len(h.model.Requests()) != 0 {

@@ -17,7 +17,7 @@ import (
 	"chela/internal/store"
 )
 
-// WebhookPath, with a bot's name after it, is where a Listener is called.
+// WebhookPath is where a Listener is called, with its bot's name after it.
 const WebhookPath = "/webhook/channel/"
 
 // Timing is how long the hub waits for things.

@@ -122,11 +122,12 @@ func (d *door) admit(ctx context.Context, m Incoming) (err error) {
 	}
 	m.From.Name, m.From.Handle = cmp.Or(oneLine(m.From.Name, 64), m.From.ID), oneLine(m.From.Handle, 64)
 	from, err := d.Whose(ctx, m.From)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if from.ID == "" {
+	case from.ID == "":
 		return d.greet(ctx, account, m)
-	} else if from.ID == people.OwnerID {
+	case from.ID == people.OwnerID:
 		from.Name = m.From.Name
 	}
 	id, err := d.conversation(ctx, from, account.Platform, m)

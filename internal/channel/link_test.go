@@ -64,7 +64,7 @@ func TestAnAccountThatWasUnlinkedGetsNothingMoreOfItsPersons(t *testing.T) {
 		w.ask(message{From: stranger, Text: w.linkLine()})
 		w.ask(message{From: stranger, Text: "remind me"})
 		w.must(people.Unlink(w.db, people.Account{Platform: "telegram", ID: "2001"}))
-		w.admit(p, stranger)
+		w.admit(p)
 		w.ask(message{From: stranger, Text: "as someone else"})
 		id := journal.Key{Agent: agent.Default, Owner: people.OwnerID, Name: "telegram:2001"}.ID()
 		reminder := conversation.Notice{Text: "private", Job: "daily", To: conversation.Address{Channel: "telegram", Chat: "2001"}}
@@ -78,7 +78,7 @@ func TestNoOneGoesOnWithAnotherPersonsConversation(t *testing.T) {
 	w := lite(t)
 	p := w.start()
 	w.ask(message{From: owner, Text: "private"})
-	w.admit(p, stranger)
+	w.admit(p)
 	id := journal.Key{Agent: agent.Default, Owner: people.OwnerID, Name: "telegram:1001"}.ID()
 	w.expect(w.ask(message{From: stranger, Text: "/continue " + id}).Text, "no other conversation")
 
@@ -89,7 +89,7 @@ func TestNoOneGoesOnWithAnotherPersonsConversation(t *testing.T) {
 func TestEachSenderCanHaveAConversationOfTheirOwn(t *testing.T) {
 	w := lite(t)
 	w.perSender = true
-	w.admit(w.start(), stranger)
+	w.admit(w.start())
 	w.ask(message{From: owner, Chat: group, Text: mention + " one"})
 	w.ask(message{From: stranger, Chat: group, Text: mention + " two"})
 	same(w, "messages", len(w.lastRequest().Messages), 1)

@@ -12,7 +12,7 @@ import (
 
 func TestAMessageToAnotherChatIsKnownThere(t *testing.T) {
 	eachStore(t, func(w *world) {
-		w.admit(w.start(), stranger)
+		w.admit(w.start())
 		w.ask(message{From: stranger, Text: "hi"})
 		w.replies["list"] = llmtest.Calling("message", `{"to": "?"}`)
 		w.expect(w.ask(message{From: owner, Text: "list"}).Text, "telegram:2001, with Member")

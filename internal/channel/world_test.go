@@ -239,10 +239,10 @@ func same[T comparable](w *world, what string, got, want T) {
 	}
 }
 
-// admit makes an account a member's.
-func (w *world) admit(p *process, account int64) {
+// admit makes the stranger's account a member's.
+func (w *world) admit(p *process) {
 	w.must(p.runner.DB.Write(func(tx *store.Tx) error {
-		_, err := people.Add(tx, "Member", people.Member, people.Account{Platform: "telegram", ID: fmt.Sprint(account)})
+		_, err := people.Add(tx, "Member", people.Member, people.Account{Platform: "telegram", ID: fmt.Sprint(stranger)})
 		return err
 	}))
 }

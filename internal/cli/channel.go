@@ -25,13 +25,14 @@ func channelCommand() *cobra.Command {
 		Use: "status", Aliases: []string{"list"}, Short: "Say how each bot receives and delivers", Args: cobra.NoArgs,
 		RunE: connected(func(ctx context.Context, api *client.Client, _ []string) error {
 			states, err := client.Do[[]channel.State](ctx, api, http.MethodGet, "/api/channels", nil)
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			} else if asJSON {
+			case asJSON:
 				return printJSON(states)
-			} else if len(states) == 0 {
+			case len(states) == 0:
 				fmt.Println("There is no bot. `chela channel add` connects a chat app.")
-			} else if api.Daemon() == "" {
+			case api.Daemon() == "":
 				fmt.Println("Chela is not running, and bots need it: start `chela serve`.")
 			}
 			for _, state := range states {

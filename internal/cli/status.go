@@ -64,13 +64,14 @@ func describeHealth(h route.Health) string {
 
 func describeChannel(c channel.State) []string {
 	state := "not running"
-	if c.Connected {
+	switch {
+	case c.Connected:
 		state = "connected, last heard at " + c.LastPoll.Local().Format(time.TimeOnly)
-	} else if c.Paused {
+	case c.Paused:
 		state = "paused"
-	} else if c.Platform == "" {
+	case c.Platform == "":
 		state = "not in the settings"
-	} else if c.Running {
+	case c.Running:
 		state = "not connected: " + cmp.Or(c.LastError, "no answer yet")
 	}
 	lines := []string{fmt.Sprintf("Channel:  %s is %s. Replies: %d waiting, %d given up", c.Name, state, c.Waiting, c.GivenUp)}

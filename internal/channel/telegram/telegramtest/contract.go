@@ -115,7 +115,7 @@ func (s *Server) post(ctx context.Context, call Call) (any, *Fault) {
 		}
 	}
 	for _, r := range call.Reaction {
-		if p.Reaction = r.Emoji; r.Type != "emoji" || !strings.Contains("👍👎❤🔥🎉🙏👌👀", r.Emoji) || call.Message == 0 {
+		if p.Reaction = r.Emoji; r.Type != "emoji" || !slices.Contains(strings.Fields("👍 👎 ❤ 🔥 🎉 🙏 👌 👀"), r.Emoji) || call.Message == 0 {
 			err = errors.New("REACTION_INVALID")
 		}
 	}
