@@ -35,7 +35,7 @@ func (a *App) openSenses() {
 				languages, err := document.Languages(ctx)
 				return "Tesseract, with " + strings.Join(languages, ", "), err
 			}},
-			found("Scanned PDFs", document.Poppler()), found("Camera and microphone", desktop.FFmpeg()),
+			found("Scanned PDFs", document.Poppler()), found("Camera and microphone", engine.FFmpeg()),
 			found("Python", engine.Engine{Name: "Python 3", For: "the python tool", Programs: []string{"python3"}, Get: map[string]string{"": "apt install python3", "darwin": "brew install python"}}),
 		}
 		if d.Settings().Enabled {

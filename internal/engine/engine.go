@@ -37,3 +37,9 @@ func (e Engine) Find(configured string) (string, error) {
 	}
 	return "", fmt.Errorf("%s needs %s, which is not installed. To get it: %s", e.For, e.Name, how)
 }
+
+// FFmpeg converts sound, and reaches cameras and microphones.
+func FFmpeg() Engine {
+	return Engine{Name: "ffmpeg", For: "handling sound or the camera", Programs: []string{"ffmpeg"},
+		Get: map[string]string{"": "apt install ffmpeg", "darwin": "brew install ffmpeg", "windows": "winget install Gyan.FFmpeg"}}
+}

@@ -64,11 +64,6 @@ func plainWAV(file []byte) (s sound, ok bool) {
 	return sound{s.rate, file[44 : 44+size&^1]}, ok
 }
 
-func ffmpegEngine() engine.Engine {
-	return engine.Engine{Name: "ffmpeg", For: "reading and making voice notes", Programs: []string{"ffmpeg"},
-		Get: map[string]string{"darwin": "brew install ffmpeg", "windows": "winget install ffmpeg", "": "apt install ffmpeg, or the like"}}
-}
-
 // decode returns a recording's sound at a rate, or at any if that is zero. It stops just after MaxLength.
 func (v *Voice) decode(ctx context.Context, recording []byte, rate uint32) (sound, error) {
 	if len(recording) > maxRecording {
@@ -76,7 +71,7 @@ func (v *Voice) decode(ctx context.Context, recording []byte, rate uint32) (soun
 	} else if s, ok := plainWAV(recording); ok && cmp.Or(rate, s.rate) == s.rate {
 		return s, nil
 	}
-	program, err := ffmpegEngine().Find("")
+	program, err := engine.FFmpeg().Find("")
 	if err != nil {
 		return sound{}, Absent{err}
 	}
@@ -135,7 +130,7 @@ func (v *Voice) confined(ctx context.Context, input []byte, command string) ([]b
 
 // opus returns the sound as chat apps want a voice note.
 func (s sound) opus(ctx context.Context) ([]byte, error) {
-	program, err := ffmpegEngine().Find("")
+	program, err := engine.FFmpeg().Find("")
 	if err != nil {
 		return nil, Absent{err}
 	}

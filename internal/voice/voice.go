@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"chela/internal/conversation"
+	"chela/internal/engine"
 	"chela/internal/sandbox"
 )
 
@@ -189,6 +190,6 @@ func (v *Voice) Needs() []Requirement {
 	c := v.Settings().usual()
 	_, ear, deaf := v.ear(c)
 	_, mouth, mute := v.mouth(c)
-	ffmpeg, err := ffmpegEngine().Find("")
+	ffmpeg, err := engine.FFmpeg().Find("")
 	return []Requirement{need("Speech to text", ear, deaf), need("Text to speech", mouth, mute), need("Voice notes", ffmpeg, err)}
 }

@@ -23,12 +23,6 @@ import (
 
 const maxSeconds = 300
 
-// FFmpeg reaches cameras and microphones.
-func FFmpeg() engine.Engine {
-	return engine.Engine{Name: "ffmpeg", For: "using the camera or the microphone", Programs: []string{"ffmpeg"},
-		Get: map[string]string{"": "apt install ffmpeg", "darwin": "brew install ffmpeg", "windows": "winget install Gyan.FFmpeg"}}
-}
-
 type captureArgs struct {
 	Path    string  `json:"path" jsonschema:"A .jpg takes a photo; a .wav, .mp3 or .ogg records the microphone"`
 	Seconds float64 `json:"seconds,omitempty" jsonschema:"Of sound; default 5, at most 300"`
@@ -76,7 +70,7 @@ func (d Desktop) capture(ctx context.Context, env tool.Env, in captureArgs) (res
 			return result, errors.New("the path must end in .jpg, .png, .wav, .mp3 or .ogg")
 		}
 	}
-	program, err := FFmpeg().Find("")
+	program, err := engine.FFmpeg().Find("")
 	if err != nil {
 		return result, err
 	}
