@@ -3,8 +3,10 @@ package guard
 import (
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
@@ -23,6 +25,8 @@ type command struct {
 	destroys string
 	// words are the arguments and redirections that may name files, and changes those that it may write.
 	words, changes []string
+	// quoted are the words in a Python program's strings.
+	quoted []string
 	// calls are its programs with their arguments, without quotes.
 	calls []string
 	// downloads and uploads are the hosts of its URLs.
@@ -93,6 +97,17 @@ func (c *command) read(script string, depth int) (canonical string) {
 	}
 	return strings.TrimSpace(printed.String())
 }
+
+// readPython takes the words in a program's quotes for a command's, as they are in os.system("git push") and run(["git", "push"]).
+func (c *command) readPython(line string) {
+	_, code, _ := strings.Cut(line, "\n")
+	for _, text := range quoted().FindAllString(code, -1) {
+		c.quoted = append(c.quoted, strings.Fields(text[1:len(text)-1])...)
+	}
+	c.calls = append(c.calls, strings.Join(c.quoted, " "))
+}
+
+var quoted = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"[^"\n]*"|'[^'\n]*'`) })
 
 // unknown stands for a word whose value the shell decides.
 const unknown = "\x00"

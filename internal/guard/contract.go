@@ -202,6 +202,11 @@ func (w *weighing) keepContract() error {
 			w.paths = append(w.paths, path)
 		}
 	}
+	for _, word := range w.command.quoted { // most are prose, so only what exists counts
+		if path := resolveIn(w.Dir, expandHome(word)); isFile(path) || isFolder(path) {
+			w.paths = append(w.paths, path)
+		}
+	}
 	// What a command or a search would reach without naming it is hidden from it.
 	hide := func(rule Rule) {
 		if (w.Effect.Kind == tool.Run || w.Name == "grep") && len(rule.Paths) > 0 && len(rule.Text) == 0 && (len(rule.Tools) == 0 || w.policy.names(rule.Tools, w.Name)) {

@@ -128,7 +128,9 @@ func (w *weighing) run() error {
 	if !w.Person.Role.AtLeast(people.Member) {
 		return refusal{why: "guests cannot run commands"}
 	}
-	w.command = parseCommand(w.Effect.Command)
+	if w.command = parseCommand(w.Effect.Command); w.Name == "python" {
+		w.command.readPython(w.Effect.Command)
+	}
 	c, confined := w.command, w.guard.Sandbox().Confined
 	same := w.sameCommand()
 	// A command that seems only to read is held to that, so it need not be believed.

@@ -54,6 +54,12 @@ type hookInput struct {
 
 // runHooks runs the hooks that apply, in order, up to the first that fails.
 func (g *Gate) runHooks(ctx context.Context, when, name, args string, effect tool.Effect, result *tool.Result) error {
+	var fields map[string]any
+	if name == "python" && json.Unmarshal([]byte(args), &fields) == nil && fields != nil { // a hook for shell looks for a command
+		fields["command"] = effect.Command
+		text, _ := json.Marshal(fields) // it was JSON
+		args = string(text)
+	}
 	for _, b := range g.bounds {
 		for _, hook := range b.Hooks {
 			if hook.When != when || len(hook.Tools) > 0 && !b.names(hook.Tools, name) {

@@ -119,10 +119,11 @@ func (p Policy) expand(names, within []string) (tools []string, err error) {
 	return slices.Compact(tools), nil
 }
 
-// names reports whether a checked list of tools and toolsets holds this tool.
+// names reports whether a checked list of tools and toolsets holds this tool, for a rule or a hook.
+// What binds shell binds python, which can run any command.
 func (p Policy) names(list []string, name string) bool {
 	tools, _ := p.expand(list, nil)
-	return among(tools, name)
+	return among(tools, name) || name == "python" && among(tools, "shell")
 }
 
 // among reports whether a tool is listed. A service's tools may be listed by a pattern, such as "github__*".
