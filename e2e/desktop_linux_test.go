@@ -95,6 +95,16 @@ func TestAWindowIsDrivenByItsText(t *testing.T) {
 	h.expect(h.desk("type", "app", "xmessage", "text", "x"), "Denied", "service:chela-desktop/xmessage")
 	h.expect(h.desk("key", "text", "Enter"), "Denied", "anywhere on the desktop", "!chela grant")
 	h.expect(h.desk("key", "app", "zenity", "text", "alt+F2"), "is the desktop's")
+	const p = 33 // which some window managers give, with Alt, to a launcher that takes the keyboard but not the focus
+	h.must(xproto.GrabKeyChecked(user, false, root, xproto.ModMask1, p, xproto.GrabModeAsync, xproto.GrabModeAsync).Check())
+	h.expect(h.desk("key", "app", "zenity", "text", "alt+p"), "is the desktop's")
+	_, err := xproto.GrabKeyboard(user, false, root, 0, xproto.GrabModeAsync, xproto.GrabModeAsync).Reply()
+	h.must(err)
+	h.expect(h.desk("type", "app", "zenity", "text", "x"), "does not have the focus")
+	h.must(xproto.UngrabKeyboardChecked(user, 0).Check())
+	h.desk("key", "app", "zenity", "text", "Menu") // its own menu takes the keyboard too
+	h.expect(h.desk("wait", "app", "zenity", "text", "Select All", "seconds", 100), "menu item")
+	h.expect(h.desk("key", "app", "zenity", "text", "Escape"), "Keys pressed")
 	h.expect(h.desk("click", "app", "zenity", "at", []int{450, 200}), "not inside a window of zenity")
 
 	h.expect(h.desk("click", "app", "zenity", "text", "Send it"), "Done")

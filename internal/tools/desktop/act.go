@@ -56,7 +56,9 @@ func parseChords(text string) (chords []chord, err error) {
 	return chords, nil
 }
 
-// global reports whether the desktop would take the chord before any application, as for a launcher or a terminal.
+var errGlobal = errors.New("that shortcut is the desktop's and not the app's, so give it with no app")
+
+// global reports whether desktops commonly take the chord before any application, as for a launcher or a terminal.
 func (c chord) global(mac bool) bool {
 	has := func(name string) bool { return slices.Contains(c, name) }
 	last := c[len(c)-1]
@@ -136,11 +138,11 @@ func (s *step) keys() (_ string, err error) {
 	case len(chords) == 0 || len(chords) > maxTyped:
 		return "", fmt.Errorf("text must hold from 1 to %d characters or keys", maxTyped)
 	case s.App != "" && slices.ContainsFunc(chords, func(c chord) bool { return c.global(scripted && onMac) }):
-		return "", errors.New("that shortcut is the desktop's and not the app's, so give it with no app")
+		return "", errGlobal
 	}
 	for i, c := range chords {
 		if err = s.guarded(true); err == nil {
-			err = s.press(c[:len(c)-1], c[len(c)-1])
+			err = s.press(c[:len(c)-1], c[len(c)-1], s.App != "")
 		}
 		if err != nil {
 			return "", fmt.Errorf("stopped after %d of %d keys: %w", i, len(chords), err)

@@ -89,8 +89,8 @@ func (x *x11) tree(of window) (_ []item, err error) {
 			continue
 		}
 		frames := w.children(app)()
-		if titled := slices.DeleteFunc(slices.Clone(frames), func(n node) bool { return w.name(n)() != of.Title }); len(titled) > 0 {
-			frames = titled
+		if slices.ContainsFunc(frames, func(n node) bool { return w.name(n)() == of.Title }) { // an open menu is a frame with no title
+			frames = slices.DeleteFunc(frames, func(n node) bool { return cmp.Or(w.name(n)(), of.Title) != of.Title })
 		}
 		for _, frame := range frames {
 			w.local, w.origin = 0, image.Point{}

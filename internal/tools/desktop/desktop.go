@@ -65,8 +65,8 @@ type screen interface {
 	move(image.Point) error
 	// button takes X11's numbers: left, middle and right from 1, then the wheel's up, down, left and right.
 	button(n int, down bool) error
-	// press strikes a character or a named key while the modifiers are held.
-	press(modifiers []string, key string) error
+	// press strikes a character or a named key while the modifiers are held. With forApp, it refuses what another program would take.
+	press(modifiers []string, key string, forApp bool) error
 	close()
 }
 

@@ -112,7 +112,7 @@ func (s *scripted) reaches(w window, key bool) bool {
 	return err == nil && pid == w.PID
 }
 
-func (s *scripted) press(modifiers []string, name string) error {
+func (s *scripted) press(modifiers []string, name string, _ bool) error {
 	code := func(name string) int { k, _ := named(name); return map[bool]int{true: k.mac, false: k.windows}[onMac] }
 	o := order{Do: "press", Code: code(name), Text: name, Modifiers: []int{}}
 	for _, modifier := range modifiers {

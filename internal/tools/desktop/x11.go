@@ -30,6 +30,8 @@ type x11 struct {
 	keys   *keyboard
 	bus    *dbus.Conn
 	unbind func() bool
+	// unshown is a window of our own.
+	unshown xproto.Window
 }
 
 func openX11(ctx context.Context, display string, getenv func(string) string) (screen, error) {
@@ -118,17 +120,22 @@ func (x *x11) app(w xproto.Window) string {
 
 func (x *x11) managed() bool { return x.property(x.root, "_NET_SUPPORTING_WM_CHECK") != "" }
 
+// showing lists, from the back, either the pop-ups or the other top-level windows.
+func (x *x11) showing(popups bool) []xproto.Window {
+	tree, err := xproto.QueryTree(x.Conn, x.root).Reply()
+	if err != nil {
+		return nil
+	}
+	return slices.DeleteFunc(tree.Children, func(w xproto.Window) bool {
+		is, err := xproto.GetWindowAttributes(x.Conn, w).Reply()
+		return err != nil || is.MapState != xproto.MapStateViewable || is.OverrideRedirect != popups
+	})
+}
+
 func (x *x11) windows() (all []window, _ error) {
 	ids := x.numbers(x.root, "_NET_CLIENT_LIST_STACKING")
 	if !x.managed() {
-		tree, err := xproto.QueryTree(x.Conn, x.root).Reply()
-		if err != nil {
-			return nil, err
-		}
-		ids = slices.DeleteFunc(tree.Children, func(w xproto.Window) bool {
-			is, err := xproto.GetWindowAttributes(x.Conn, w).Reply()
-			return err != nil || is.MapState != xproto.MapStateViewable || is.OverrideRedirect
-		})
+		ids = x.showing(false)
 	}
 	focused := x.focused()
 	for _, id := range slices.Backward(ids) {
@@ -171,11 +178,15 @@ func (x *x11) pointed() (chain []xproto.Window) {
 
 // reaches goes by the client that made a window, as menus are windows of their own.
 func (x *x11) reaches(w window, key bool) bool {
-	chain := x.pointed
-	if key {
-		chain = x.focused
+	its := func(id xproto.Window) bool { return (uint32(id)^w.ID)&^x.setup.ResourceIdMask == 0 }
+	if !key {
+		return slices.ContainsFunc(x.pointed(), its)
+	} else if x.seized() { // the server does not say by whom, so the front pop-up stands for that. It may close meanwhile
+		if popups := x.showing(true); (len(popups) == 0 || !its(popups[len(popups)-1])) && x.seized() {
+			return false
+		}
 	}
-	return slices.ContainsFunc(chain(), func(id xproto.Window) bool { return (uint32(id)^w.ID)&^x.setup.ResourceIdMask == 0 })
+	return slices.ContainsFunc(x.focused(), its)
 }
 
 // send asks something about a window of the window manager or, if to is the window, of its program.

@@ -126,21 +126,42 @@ func (x *x11) code(name string) (int, error) {
 	return int(code), x.bind(code, symbol)
 }
 
-func (x *x11) press(modifiers []string, key string) (err error) {
+// taken reports whether a program has claimed a key for the whole screen. The server tells that only by refusing a second claim.
+func (x *x11) taken(held uint16, code xproto.Keycode) bool {
+	defer xproto.UngrabKey(x.Conn, code, x.root, held)
+	return xproto.GrabKeyChecked(x.Conn, false, x.root, held, code, xproto.GrabModeAsync, xproto.GrabModeAsync).Check() != nil
+}
+
+// seized reports whether a program has taken the whole keyboard, as menus, launchers and screen locks do without taking the focus.
+// Our own try fails either way, as its window is not shown, so it disturbs nothing.
+func (x *x11) seized() bool {
+	if x.unshown == 0 {
+		x.unshown, _ = xproto.NewWindowId(x.Conn) // a failure shows below
+		xproto.CreateWindow(x.Conn, 0, x.unshown, x.root, 0, 0, 1, 1, 0, xproto.WindowClassInputOnly, 0, 0, nil)
+	}
+	reply, err := xproto.GrabKeyboard(x.Conn, false, x.unshown, xproto.TimeCurrentTime, xproto.GrabModeAsync, xproto.GrabModeAsync).Reply()
+	return err != nil || reply.Status == xproto.GrabStatusAlreadyGrabbed
+}
+
+func (x *x11) press(modifiers []string, key string, forApp bool) (err error) {
 	if x.keys == nil {
 		if err := x.learnKeys(); err != nil {
 			return err
 		}
 	}
 	var codes []int
+	var held uint16
 	for _, name := range append(slices.Clip(modifiers), key) {
 		code, err := x.code(name)
 		if err != nil {
 			return err
 		} else if code >= shifted && !slices.Contains(modifiers, "shift") {
-			codes = append(codes, x.keys.codes[0xffe1])
+			codes, held = append(codes, x.keys.codes[0xffe1]), held|xproto.ModMaskShift
 		}
-		codes = append(codes, code)
+		if forApp && x.taken(held, xproto.Keycode(code)) {
+			return errGlobal
+		}
+		codes, held = append(codes, code), held|map[string]uint16{"shift": xproto.ModMaskShift, "ctrl": xproto.ModMaskControl, "alt": xproto.ModMask1}[name]
 	}
 	for _, code := range codes {
 		err = cmp.Or(err, x.fake(xproto.KeyPress, byte(code), image.Point{}))
