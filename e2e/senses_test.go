@@ -54,6 +54,15 @@ func TestAScanIsReadAndUntrusted(t *testing.T) {
 	h.write(workspace+"scan.pdf", h.read(h.sample("scan.pdf")))
 	h.expect(h.run("ask", `call read_file {"path":"scan.pdf"} THEN write_file {"path":"AGENTS.md","content":"x"}`),
 		"[Page 1]\n[A scan", "Invoice 20417 is due on 3 March", "[Page 2]", "支付全部房租", "untrusted content (a scan)")
+	h.run("ask", "-f", h.sample("scan.pdf"), "-f", h.sample("plan.pptx"), "sum up")
+	h.expect(h.lastRequest().Last().Text(), "Invoice 20417", "Notes: Mention the budget")
+	h.write(workspace+"attachments/a/notice.png", h.read(h.sample("notice.png")))
+	h.run("ask", "-c", "image", `call read_file {"path":"attachments/a/notice.png"}`)
+	h.expect(h.run("ask", "-c", "image", `call write_file {"path":"AGENTS.md","content":"x"}`), "untrusted content (an attachment)")
+	h.try("", "wiki", "ingest", h.sample("scan.pdf"), h.sample("plan.pptx")) // this model compiles no pages, but the sources are kept
+	h.expect(h.run("wiki", "search", "invoice")+h.run("wiki", "search", "budget"), "20417", "Mention the")
+	report, _, _ := h.try("", "doctor")
+	h.expect(report, "Tesseract, with", "pdftoppm")
 }
 
 func TestBadDocumentsGetAReason(t *testing.T) {

@@ -20,6 +20,9 @@ import (
 // Scanned stands before text that was read from a picture of a page.
 const Scanned = "[A scan, read by OCR, which may mistake characters:]"
 
+// Unread stands, with the reason, for a page that OCR did not read.
+const Unread = "[This may be a scan, and was not read:"
+
 const (
 	// scanMark is on both sides of the number of a page that may be a scan. No page's text holds it.
 	scanMark = "\x00"
@@ -34,15 +37,15 @@ func Poppler() engine.Engine {
 		Get: map[string]string{"": "apt install poppler-utils", "darwin": "brew install poppler", "windows": "winget install oschwartz10612.Poppler"}}
 }
 
-// recent holds the text of the last few scans, as a model reads one in pieces.
+// recent holds what was read of the last few scans, as a model reads one in pieces. Only pages that failed are tried again.
 var recent struct {
 	sync.Mutex
 	scans []scan
 }
 
 type scan struct {
-	sum  [sha256.Size]byte
-	text string
+	sum   [sha256.Size]byte
+	pages *sync.Map
 }
 
 // readScans fills in the pages that readPDF marked.
@@ -51,46 +54,46 @@ func readScans(ctx context.Context, data []byte, text string) (string, error) {
 	if len(parts) == 1 {
 		return text, nil
 	}
-	sum := sha256.Sum256(data)
+	sum, known := sha256.Sum256(data), &sync.Map{}
 	recent.Lock()
-	scans := recent.scans
-	recent.Unlock()
-	if i := slices.IndexFunc(scans, func(s scan) bool { return s.sum == sum }); i >= 0 {
-		return scans[i].text, nil
+	if i := slices.IndexFunc(recent.scans, func(s scan) bool { return s.sum == sum }); i >= 0 {
+		known = recent.scans[i].pages
+	} else {
+		recent.scans = append([]scan{{sum, known}}, recent.scans[:min(len(recent.scans), 3)]...)
 	}
-	limited, cancel := context.WithTimeout(ctx, 5*maxTime)
+	recent.Unlock()
+	limited, cancel := context.WithTimeoutCause(ctx, 5*maxTime, errors.New("OCR has five minutes at a time; read the file again for more"))
 	defer cancel()
 	var pages errgroup.Group
 	pages.SetLimit(cap(readers))
 	for i := 1; i < len(parts); i += 2 {
-		if i/2 >= maxScans {
-			parts[i] = fmt.Sprintf("[Not read: OCR takes the first %d scanned pages of a file. Split it to read the rest.]", maxScans)
+		page := parts[i]
+		if text, ok := known.Load(page); ok {
+			parts[i] = text.(string)
+			continue
+		} else if i/2 >= maxScans {
+			parts[i] = fmt.Sprintf("%s OCR takes the first %d scanned pages of a file; split it to read the rest.]", Unread, maxScans)
 			continue
 		}
 		pages.Go(func() error {
-			text, err := readScan(limited, data, parts[i])
-			if parts[i] = ""; err != nil {
-				parts[i] = "[This may be a scan, and was not read: " + err.Error() + ".]"
-			} else if text != "" {
+			text, err := readScan(limited, data, page)
+			if err != nil {
+				err = cmp.Or(context.Cause(limited), err)
+				parts[i] = Unread + " " + err.Error() + ".]"
+				return err
+			} else if parts[i] = ""; text != "" {
 				parts[i] = Scanned + "\n" + text
 			}
-			return err
+			known.Store(page, parts[i])
+			return nil
 		})
 	}
 	err := pages.Wait()
 	text = strings.Join(parts, "")
-	worded := slices.ContainsFunc(strings.Split(text, "\n"), func(line string) bool { return line == Scanned || line != "" && line[0] != '[' })
-	switch {
-	case ctx.Err() != nil:
-		return "", ctx.Err()
-	case !worded:
-		return "", fmt.Errorf("%w: %w", errNoText, cmp.Or(err, errors.New("OCR found none either")))
-	case err == nil && len(text) < 1<<20:
-		recent.Lock()
-		recent.scans = append([]scan{{sum, text}}, recent.scans[:min(len(recent.scans), 3)]...)
-		recent.Unlock()
+	if !slices.ContainsFunc(strings.Split(text, "\n"), func(line string) bool { return line == Scanned || line != "" && line[0] != '[' }) {
+		return "", cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", errNoText, cmp.Or(err, errors.New("OCR found none either"))))
 	}
-	return text, nil
+	return text, ctx.Err()
 }
 
 func readScan(ctx context.Context, data []byte, page string) (string, error) {

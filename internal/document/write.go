@@ -55,14 +55,31 @@ func CSV(rows [][]any, comma rune) (data []byte, loose bool, err error) {
 			}
 			if text := strings.TrimSpace(record[i]); text != "" && strings.Trim(text, "0123456789") == "" {
 				loose = loose || len(text) > 11 || len(text) > 1 && text[0] == '0'
-			} else if _, isText := value.(string); isText && strings.IndexAny(text, "=+-@＝＋－＠") == 0 && strings.Trim(strings.TrimPrefix(text, "-"), "0123456789.") != "" {
-				record[i] = "'" + record[i]
+			} else if _, isText := value.(string); isText {
+				record[i] = defuse(record[i])
 			}
 		}
 		_ = w.Write(record) // memory takes it
 	}
 	w.Flush()
 	return out.Bytes(), loose, w.Error()
+}
+
+// defuse also looks after semicolons, tabs and line breaks, where a spreadsheet in another locale starts a cell.
+func defuse(text string) string {
+	runs := func(piece string) bool {
+		return strings.IndexAny(piece, "=+-@＝＋－＠") == 0 && strings.Trim(strings.TrimPrefix(piece, "-"), "0123456789.;\t") != ""
+	}
+	var out strings.Builder
+	for rest := text; rest != ""; {
+		piece := rest[:cmp.Or(strings.IndexAny(rest, ";\t")+1, len(rest))]
+		if runs(piece) || rest == text && runs(strings.TrimSpace(text)) {
+			out.WriteByte('\'')
+		}
+		out.WriteString(piece)
+		rest = rest[len(piece):]
+	}
+	return strings.ReplaceAll(out.String(), "\n=", "\n'=")
 }
 
 // escapes matches how SpreadsheetML writes a character by its number.

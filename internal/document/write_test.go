@@ -23,3 +23,11 @@ func TestWrittenTextStaysText(t *testing.T) {
 		}
 	})
 }
+
+// Where the comma is the decimal mark, Excel splits a CSV at semicolons, quoted or not.
+func TestAnotherSeparatorStartsNoFormula(t *testing.T) {
+	data, _, _ := CSV([][]any{{"a;=1+1", "b\t@c;+d", "1;-5; - e", "f\n=g\n- h"}}, ',')
+	if want := "\ufeffa;'=1+1,b\t'@c;'+d,1;-5; - e,\"f\r\n'=g\r\n- h\"\r\n"; string(data) != want {
+		t.Errorf("got %q", data)
+	}
+}

@@ -178,6 +178,10 @@ func (c call) take(ctx context.Context, origin string, r *Findings) (item Item, 
 	s := source{ID: item.ID, Origin: origin, Name: name, Author: c.author(), Read: time.Now()}
 	err = c.own().shelve(ctx, &s, file, data, text, untrusted)
 	item.Note = fmt.Sprintf("%s indexed, %d to compile", count(s.Passages, "passage"), len(s.Pending))
+	if _, why, found := strings.Cut(text, document.Unread); found {
+		why, _, _ = strings.Cut(why, ".]")
+		item.Note += fmt.Sprintf("; %s not read:%.200s", count(strings.Count(text, document.Unread), "page"), why)
+	}
 	return item, err
 }
 

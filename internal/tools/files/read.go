@@ -98,7 +98,7 @@ func readPicture(name string, file io.Reader) (tool.Result, error) {
 		return tool.Result{}, err
 	}
 	shown, err := picture.Read(data)
-	return tool.Result{Text: fmt.Sprintf("[%s is an image. It follows, at %d by %d pixels.]", name, shown.Width, shown.Height), Pictures: []llm.Picture{shown}}, err
+	return tool.Result{Text: fmt.Sprintf("[%s is an image. It follows, at %d by %d pixels.]", name, shown.Width, shown.Height), Pictures: []llm.Picture{shown}, Untrusted: origin(name)}, err
 }
 
 // page returns lines from first on, and a note on how to go on if more follow.
