@@ -53,6 +53,7 @@ type door struct {
 	// life ends when Run is told to stop, and calls some time later.
 	life, calls context.Context
 	work        sync.WaitGroup
+	recordings  *rate.Limiter // of guests
 	// loaded is closed once the replies from before this start are queued, so that none is overtaken.
 	loaded chan struct{}
 	latest Recent[Address, string]       // the ID of the last message heard
@@ -66,6 +67,7 @@ type door struct {
 	strikes map[Address]int  // failures to store, since the last batch that succeeded
 	closed  map[string]bool  // chats with letters that wait for someone to write
 	hearing map[Address]bool // chats whose arrivals are being taken in, and whether more have come
+	resumed bool             // hearing holds every chat that has arrivals
 	health  Health
 }
 
@@ -86,7 +88,7 @@ func (h *Hub) Run(ctx context.Context, bot Bot) {
 	calls, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
 	d := &door{Bot: bot, hub: h, life: ctx, calls: calls, loaded: make(chan struct{}), lanes: map[lane][]*letter{}, known: map[letterID]time.Time{},
-		strikes: map[Address]int{}, closed: map[string]bool{}, hearing: map[Address]bool{}}
+		strikes: map[Address]int{}, closed: map[string]bool{}, hearing: map[Address]bool{}, recordings: rate.NewLimiter(rate.Every(time.Hour/guestRecordings), guestRecordings)}
 	h.mu.Lock()
 	h.doors[bot.Name] = d
 	d.work.Go(func() { d.keepSweeping(ctx) })

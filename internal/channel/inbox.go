@@ -144,6 +144,7 @@ func (d *door) admit(ctx context.Context, m Incoming) (err error) {
 	if m.download(ctx, &a, h.runner.Hear != nil); ctx.Err() != nil { // the next process gets the message, and its files
 		return ctx.Err()
 	}
+	d.ration(&a)
 	if waits, err := d.mustWait(ctx, m.At, a); err != nil {
 		return err
 	} else if waits {

@@ -112,8 +112,8 @@ func (d *door) keepSweeping(ctx context.Context) {
 		d.closed[chat] = true
 	}
 	d.hub.mu.Unlock()
-	close(d.loaded)
 	d.resumeHearing(ctx)
+	close(d.loaded)
 	for Pause(ctx, d.hub.Timing.Sweep) {
 		_ = d.sweep(ctx) // it has logged the error, and the next one tries again
 	}

@@ -1,7 +1,6 @@
 package channel
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,6 +36,22 @@ type arrival struct {
 
 const inChat = ` FROM arrivals WHERE channel = $1 AND chat = $2 AND thread = $3`
 
+// guestRecordings is how many recordings of all of a bot's guests are taken in an hour. No budget counts the work of hearing them.
+const guestRecordings = 20
+
+// ration takes out the recordings that pass the guests' allowance, and says so in the text.
+func (d *door) ration(a *arrival) {
+	before := len(a.Notes) + len(a.Files)
+	if before == 0 || a.From.Role.AtLeast(people.Member) {
+		return
+	}
+	a.Notes = slices.DeleteFunc(a.Notes, func([]byte) bool { return !d.recordings.Allow() })
+	a.Files = slices.DeleteFunc(a.Files, func(f document.Attachment) bool { return f.IsSound() && !d.recordings.Allow() })
+	if len(a.Notes)+len(a.Files) < before {
+		a.Text = Join("\n\n", a.Text, "[A recording was left out, as guests have sent too many in the last hour. Ask for it in writing.]")
+	}
+}
+
 // mustWait reports whether a message has something to transcribe, or would overtake one that has.
 // What a running turn is waiting to hear does overtake.
 func (d *door) mustWait(ctx context.Context, at Address, a arrival) (bool, error) {
@@ -47,9 +62,10 @@ func (d *door) mustWait(ctx context.Context, at Address, a arrival) (bool, error
 		return true, nil
 	}
 	h.mu.Lock()
-	running := h.turns[a.Conversation] != nil
+	_, busy := d.hearing[at]
+	running, free := h.turns[a.Conversation] != nil, d.resumed && !busy
 	h.mu.Unlock()
-	if name, _, _ := strings.Cut(strings.ToLower(a.Text), " "); name == "/approve" || name == "/deny" || name == "/stop" && running {
+	if name, _, _ := strings.Cut(strings.ToLower(a.Text), " "); free || name == "/approve" || name == "/deny" || name == "/stop" && running {
 		return false, nil
 	}
 	waiting, err := store.One(ctx, h.db, store.Value[int], `SELECT COUNT(*)`+inChat, at.Channel, at.Chat, at.Thread)
@@ -87,6 +103,9 @@ func (d *door) resumeHearing(ctx context.Context) {
 		for _, at := range chats {
 			d.hear(at)
 		}
+		d.hub.mu.Lock()
+		defer d.hub.mu.Unlock()
+		d.resumed = err == nil
 		return err
 	})
 }
@@ -151,32 +170,36 @@ func (d *door) takeIn(ctx context.Context, at Address) (found bool, err error) {
 			trouble = "I could not make out your voice note: " + markdown.Escape(err.Error()) + "."
 		}
 	}
-	if a.From.ID != people.OwnerID && ctx.Err() == nil { // their rights may have changed meanwhile
-		if a.From, err = people.Get(ctx, h.db, a.From.ID); errors.Is(err, store.ErrNotFound) {
-			return true, h.db.Write(leave)
-		}
-	}
-	if err = cmp.Or(ctx.Err(), err); err != nil {
-		return true, err
-	}
 	rest := a.Text != "" || len(a.Images)+len(a.Files) > 0
-	if trouble != "" {
-		err = h.runner.Post(ctx, a.Conversation, conversation.Notice{Text: trouble, Failed: true, To: at}, func(tx *store.Tx, _ int64) error {
-			if rest {
-				return nil
+	return true, Persist(ctx, func() (err error) { // with the words in hand, which are paid for once
+		if a.From.ID != people.OwnerID { // their rights may have changed meanwhile
+			from, err := people.Get(ctx, h.db, a.From.ID)
+			if errors.Is(err, store.ErrNotFound) {
+				_, err = h.db.Exec(`DELETE`+inChat+` AND key = $4`, at.Channel, at.Chat, at.Thread, key)
+				return err
+			} else if err != nil {
+				return err
 			}
-			return leave(tx)
-		})
-	}
-	if err == nil && rest {
-		err = d.submit(ctx, a, in)
-	}
-	if err == nil || errors.Is(err, journal.ErrDuplicate) {
-		return true, nil
-	} else if errors.Is(err, store.ErrFull) || ctx.Err() != nil {
-		return true, err
-	}
-	return true, d.giveUp(at, err, leave)
+			a.From = from
+		}
+		if trouble != "" {
+			err = h.runner.Post(ctx, a.Conversation, conversation.Notice{Text: trouble, Failed: true, To: at}, func(tx *store.Tx, _ int64) error {
+				if rest {
+					return nil
+				}
+				return leave(tx)
+			})
+		}
+		if err == nil && rest {
+			trouble, err = "", d.submit(ctx, a, in)
+		}
+		if err == nil || errors.Is(err, journal.ErrDuplicate) {
+			return nil
+		} else if errors.Is(err, store.ErrFull) || ctx.Err() != nil {
+			return err
+		}
+		return d.giveUp(at, err, leave)
+	})
 }
 
 // transcribe returns the words of a voice note, or why there are none.

@@ -18,6 +18,8 @@ import (
 	"time"
 	"unicode"
 
+	"golang.org/x/sync/semaphore"
+
 	"chela/internal/engine"
 	"chela/internal/tether"
 )
@@ -55,21 +57,8 @@ func espeakVoice(language, text string) string {
 	return cmp.Or(language, "en-us")
 }
 
-// limit lets two work at once, so that one long recording holds up no other, and many do not exhaust the machine.
-type limit struct {
-	once  sync.Once
-	slots chan struct{}
-}
-
-func (l *limit) enter(ctx context.Context) (leave func(), err error) {
-	l.once.Do(func() { l.slots = make(chan struct{}, 2) })
-	select {
-	case l.slots <- struct{}{}:
-		return func() { <-l.slots }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
+// Two of each work at once, so that one long recording holds up no other, and many do not exhaust the machine.
+var whispers, decoders = semaphore.NewWeighted(2), semaphore.NewWeighted(2)
 
 // failure is a program's own complaint.
 type failure struct{ error }
@@ -112,12 +101,11 @@ func run(ctx context.Context, patience time.Duration, input []byte, program stri
 var noises = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)\[[^\]]*\]|^\s*[(*♪].*[)*♪]\s*$`) })
 
 // whisper starts anew for each recording. A model loads in a small part of the time that it runs, and then takes no memory in between.
-func (v *Voice) whisper(ctx context.Context, program, model, language string, s sound) (string, error) {
-	leave, err := v.whispers.enter(ctx)
-	if err != nil {
+func whisper(ctx context.Context, program, model, language string, s sound) (string, error) {
+	if err := whispers.Acquire(ctx, 1); err != nil {
 		return "", err
 	}
-	defer leave()
+	defer whispers.Release(1)
 	args := []string{"--model", model, "--language", cmp.Or(language, "auto"), "--beam-size", "1", "--no-prints", "--output-txt", "--output-file", "-", "--file", "-"}
 	if s.length() < 12*time.Second { // it would work through 30 seconds, and this is half of that
 		args = append(args, "--audio-ctx", "768")

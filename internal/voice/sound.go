@@ -75,11 +75,10 @@ func (v *Voice) decode(ctx context.Context, recording []byte, rate uint32) (soun
 	if err != nil {
 		return sound{}, Absent{err}
 	}
-	release, err := v.decoders.enter(ctx)
-	if err != nil {
+	if err := decoders.Acquire(ctx, 1); err != nil {
 		return sound{}, err
 	}
-	defer release()
+	defer decoders.Release(1)
 	// Playlists and the like name other files and hosts, so formats are listed. The cache lets it seek, as MP4 needs.
 	s := sound{rate: cmp.Or(rate, 24000)}
 	seconds := int64(MaxLength/time.Second) + 1

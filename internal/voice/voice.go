@@ -34,8 +34,7 @@ type Voice struct {
 	Hide  func(texts []string) ([]string, error)
 	Spend func(model string, tokens int) error
 
-	whispers, decoders limit
-	piper              piper
+	piper piper
 }
 
 // Absent says that a program or a model is not there, and how to get it.
@@ -92,7 +91,7 @@ func (v *Voice) ear(c Config) (listen func(context.Context, sound) (string, erro
 	}
 	model, err := v.find(name, Model, "--model")
 	return func(ctx context.Context, s sound) (string, error) {
-		return v.whisper(ctx, program, model, c.Language, s)
+		return whisper(ctx, program, model, c.Language, s)
 	}, "whisper.cpp with " + name, err
 }
 
