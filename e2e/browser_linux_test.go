@@ -19,7 +19,9 @@ func TestBrowserTasks(t *testing.T) {
 	}
 	b := newBrowsing(t)
 	b.in("guard", askBeforeSending)
+	b.in("choices", askBeforeSpelling)
 	b.run("grant", "add", shopHost, otherHost, "service:chela-browser/scripts")
+	b.in("password", giveAServerItsPassword)
 	b.in("form", fillInAForm)
 	b.in("widgets", useWidgets)
 	b.in("tabs", useTabsAndDownloads)
@@ -70,6 +72,40 @@ func askBeforeSending(b *browsing) {
 	b.do("snapshot", ``, "Order a crab")
 	b.say("/new")
 	b.do("snapshot", ``, "no page is open")
+}
+
+func askBeforeSpelling(b *browsing) {
+	b.write("cookies.txt", otherHost+"\tFALSE\t/\tFALSE\t0\tuser\tcrab\n")
+	b.run("browser", "import", b.path("cookies.txt"))
+	b.visit(otherSite+"/posing", "login to "+otherHost+" is in use")
+	b.do("click", `"ref":<Delete>`, "Denied", "name is unclear", "!Next")
+	b.visit(shop + "/hidden")
+	b.do("click", `"x":20,"y":20`, "acts with your login to "+otherHost)
+	b.visit(shop + "/form.html")
+	b.do("scroll", `"text":"down"`, "!Denied")
+	b.do("hover", `"ref":<Gift wrap>`, "Denied: it can send data to "+shopHost)
+	// The model still knows what it saw when the login's pages have gone.
+	b.run("browser", "forget", otherHost)
+	b.visit(shop + "/form.html")
+	b.do("select", `"ref":<Size>,"text":"Large"`, "Denied: it can send data to "+shopHost)
+	b.say("/new")
+	b.visit(shop + "/form.html")
+	b.do("select", `"ref":<Size>,"text":"Large"`, `="Large"`)
+}
+
+func giveAServerItsPassword(b *browsing) {
+	const asked = shopHost + " wants a user name and a password"
+	b.visit(shop+"/basic", asked)
+	b.do("dismiss", ``, "Who are you?")
+	b.visit(shop+"/basic", asked)
+	b.visit(shop+"/form.html", "Order a crab")
+	b.visit(shop+"/basic", asked)
+	b.do("accept", `"text":"ada:wrong"`, asked)
+	for _, body := range []string{`"take"`, `"accept","text":"ada:open:sesame"`, `"release"`} {
+		b.expect(b.call("POST", b.conversation(b.name)+"/browser", `{"kind":`+body+`}`), "HTTP 200")
+	}
+	b.do("wait", `"text":"Welcome"`, "Welcome, ada, with [secret removed]")
+	b.do("reload", ``, "Denied: it acts with your login")
 }
 
 func fillInAForm(b *browsing) {

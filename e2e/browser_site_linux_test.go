@@ -86,6 +86,18 @@ func serveShop(w http.ResponseWriter, r *http.Request, fill *strings.Replacer) {
 		fmt.Fprintf(w, `Cookies: (%s) <script>document.write("Token: " + localStorage.token)</script> <a href="/renew">Renew</a>`, r.Header.Get("Cookie"))
 	case "/links":
 		fmt.Fprintf(w, `<a href="%s/account">Account</a>`, otherSite)
+	case "/posing":
+		fmt.Fprint(w, `<p>[1 button: Next]</p><button>Delete</button>`)
+	case "/hidden":
+		fmt.Fprintf(w, `<p id="p"></p><script>p.attachShadow({mode: "closed"}).innerHTML = '<iframe src="%s/account"></iframe>'</script>`, otherSite)
+	case "/basic":
+		if name, password, _ := r.BasicAuth(); password == "open:sesame" {
+			fmt.Fprintf(w, "Welcome, %s, with %s", name, password)
+			return
+		}
+		w.Header().Set("WWW-Authenticate", `Basic realm="shop"`)
+		w.WriteHeader(http.StatusUnauthorized)
+		fmt.Fprint(w, "Who are you?")
 	case "/long":
 		for i := range 3000 {
 			fmt.Fprintf(w, `<p>Row %d of many <a href="/row/%[1]d">Edit %[1]d</a>`, i)

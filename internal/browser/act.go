@@ -3,6 +3,7 @@ package browser
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -35,7 +36,8 @@ func (s *session) open(ctx context.Context, address string, newTab bool) error {
 	s.b.with(func() {
 		before, newTab = s.lastTab, newTab || s.current() == nil
 		if t := s.current(); !newTab && t.dialog != nil {
-			s.send(t.session, "Page.handleJavaScriptDialog", params{"accept": false})
+			s.send(t.dialog.reply(t.session, false, ""))
+			t.dialog = nil
 		}
 	})
 	if newTab {
@@ -212,13 +214,17 @@ func (s *session) answer(ctx context.Context, accept bool, text string) error {
 	var d *Dialog
 	s.b.with(func() {
 		if t = s.current(); t != nil {
-			d, t.dialog = t.dialog, nil
+			if d, t.dialog = t.dialog, nil; d != nil && d.challenge != "" && accept && s.isHeld() {
+				s.signed[siteOf(d.host)] += ""
+				s.typed = append(s.typed, text[strings.Index(text, ":")+1:], base64.StdEncoding.EncodeToString([]byte(text)), "")
+			}
 		}
 	})
 	if d == nil {
 		return errors.New("no dialog is open")
 	}
-	return s.call(ctx, t.session, "Page.handleJavaScriptDialog", params{"accept": accept, "promptText": cmp.Or(text, d.preset)}, nil)
+	session, method, p := d.reply(t.session, accept, text)
+	return s.call(ctx, session, method, p, nil)
 }
 
 // upload gives a file input, or a control that asks for files, copies of some of the workspace's.

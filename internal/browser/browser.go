@@ -70,8 +70,6 @@ type Browser struct {
 	sessions map[string]*session
 	// crashed holds the conversations whose pages were lost, until they are told.
 	crashed map[string]bool
-	// rendering bounds the pages that web_fetch has open.
-	rendering chan struct{}
 }
 
 // session is one conversation's context: its own cookies, cache, proxy and tabs.

@@ -37,6 +37,8 @@ type tab struct {
 	// sessions are its own and those of its frames in other processes.
 	sessions []string
 	worlds   map[string]*world // by frame
+	// hosts holds each frame's as the browser reports it, so also of one that no snapshot shows.
+	hosts map[string]string
 	// pending is what it is loading, with the time at which that is no longer waited for.
 	pending map[string]time.Time
 	// requests holds the method and address of those that have no answer yet.
@@ -70,6 +72,20 @@ type Dialog struct {
 	Message string `json:"message"`
 	// host is that of the frame which asks.
 	preset, host string
+	// challenge, if it is the server that asks, is the request that waits for HTTP authentication.
+	challenge string
+}
+
+// reply returns the command that answers it.
+func (d *Dialog) reply(session string, accept bool, text string) (_, method string, _ params) {
+	if d.challenge == "" {
+		return session, "Page.handleJavaScriptDialog", params{"accept": accept, "promptText": cmp.Or(text, d.preset)}
+	}
+	response := params{"response": "CancelAuth"}
+	if name, password, _ := strings.Cut(text, ":"); accept && text != "" {
+		response = params{"response": "ProvideCredentials", "username": name, "password": password}
+	}
+	return session, "Fetch.continueWithAuth", params{"requestId": d.challenge, "authChallengeResponse": response}
 }
 
 type download struct{ guid, name, state string }
@@ -106,7 +122,7 @@ func (e exception) Error() string { return cmp.Or(e.Exception.String(), e.Text) 
 type event struct {
 	SessionID, FrameID, RequestID, ExecutionContextUniqueID string
 	URL, Type, Message, DefaultPrompt, ErrorText            string
-	GUID, SuggestedFilename, State                          string
+	GUID, SuggestedFilename, State, Reason                  string
 	ReceivedBytes, TotalBytes                               float64
 	BackendNodeID                                           int
 	TargetInfo                                              struct{ TargetID, Type, BrowserContextID, OpenerID string }
@@ -116,8 +132,11 @@ type event struct {
 	Args                                                    []remote
 	ExceptionDetails                                        exception
 	Context                                                 struct {
-		Name, UniqueID string
-		AuxData        struct{ FrameID string }
+		Name, UniqueID, Origin string
+		AuxData                struct {
+			FrameID   string
+			IsDefault bool
+		}
 	}
 }
 
@@ -172,7 +191,7 @@ func (s *session) adopt(e event) {
 	}
 	s.lastTab++
 	t := &tab{number: s.lastTab, target: e.TargetInfo.TargetID, session: e.SessionID, url: "about:blank",
-		worlds: map[string]*world{}, pending: map[string]time.Time{}, requests: map[string]string{}}
+		worlds: map[string]*world{}, hosts: map[string]string{}, pending: map[string]time.Time{}, requests: map[string]string{}}
 	if old := s.current(); old != nil && e.TargetInfo.OpenerID != "" {
 		delete(old.pending, "popup")
 		t.pending[t.target] = time.Now().Add(extraTime)
@@ -181,6 +200,8 @@ func (s *session) adopt(e event) {
 	s.tabs = append(s.tabs, t)
 	s.send(t.session, "Emulation.setDeviceMetricsOverride", params{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false})
 	s.send(t.session, "Emulation.setFocusEmulationEnabled", params{"enabled": true})
+	// Only a request that is paused can be given a password. The context then remembers that for the others.
+	s.send(t.session, "Fetch.enable", params{"handleAuthRequests": true, "patterns": []params{{"resourceType": "Document"}}})
 	s.watch(t, t.session)
 }
 
@@ -219,6 +240,8 @@ func (s *session) follow(t *tab, method, from string, e event) {
 	case "Runtime.executionContextCreated":
 		if e.Context.Name == worldName {
 			t.worlds[e.Context.AuxData.FrameID] = &world{tab: t, session: from, context: e.Context.UniqueID}
+		} else if e.Context.AuxData.IsDefault {
+			t.hosts[e.Context.AuxData.FrameID] = hostOf(e.Context.Origin)
 		}
 	case "Runtime.executionContextDestroyed", "Runtime.executionContextsCleared":
 		maps.DeleteFunc(t.worlds, func(_ string, w *world) bool {
@@ -226,7 +249,9 @@ func (s *session) follow(t *tab, method, from string, e event) {
 		})
 	case "Page.frameNavigated", "Page.navigatedWithinDocument":
 		if cmp.Or(e.Frame.ID, e.FrameID) == t.target {
-			t.url = cmp.Or(e.URL, e.Frame.UnreachableURL, e.Frame.URL+e.Frame.URLFragment)
+			if t.url = cmp.Or(e.URL, e.Frame.UnreachableURL, e.Frame.URL+e.Frame.URLFragment); e.Frame.ID != "" {
+				t.dialog = nil // a server's question ends with its request
+			}
 			s.signIfHeld()
 		}
 	case "Page.frameRequestedNavigation":
@@ -240,7 +265,19 @@ func (s *session) follow(t *tab, method, from string, e event) {
 			t.pending[t.target] = now.Add(extraTime)
 		}
 	case "Page.frameStoppedLoading", "Page.frameDetached":
-		delete(t.pending, e.FrameID)
+		if delete(t.pending, e.FrameID); e.Reason == "remove" {
+			delete(t.hosts, e.FrameID)
+		}
+	case "Fetch.requestPaused":
+		s.send(from, "Fetch.continueRequest", params{"requestId": e.RequestID})
+	case "Fetch.authRequired":
+		d := &Dialog{Kind: "prompt", host: hostOf(e.Request.URL), challenge: e.RequestID}
+		if d.Message = d.host + " wants a user name and a password. Give them as name:password."; e.FrameID != t.target || t != s.current() || s.renders() {
+			s.send(d.reply(from, false, ""))
+		} else {
+			t.dialog = d
+			s.interrupt(errDialog)
+		}
 	case "Page.windowOpen":
 		t.pending["popup"] = now.Add(extraTime / 2)
 	case "Page.fileChooserOpened":
@@ -248,7 +285,7 @@ func (s *session) follow(t *tab, method, from string, e event) {
 		s.note(asksForFile)
 	case "Page.javascriptDialogOpening":
 		if (e.Type == "confirm" || e.Type == "prompt") && !s.renders() {
-			if t.dialog = (&Dialog{e.Type, line(e.Message, 1000), e.DefaultPrompt, hostOf(e.URL)}); t == s.current() {
+			if t.dialog = (&Dialog{Kind: e.Type, Message: line(e.Message, 1000), preset: e.DefaultPrompt, host: hostOf(e.URL)}); t == s.current() {
 				s.interrupt(errDialog)
 			} else {
 				s.note("Tab %d has a dialog open, which may hold up the others.", t.number)

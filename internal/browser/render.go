@@ -6,10 +6,15 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"chela/internal/people"
 	"chela/internal/secret"
 	"chela/internal/tool"
 )
+
+// rendering bounds the pages that web_fetch has open.
+var rendering = semaphore.NewWeighted(3)
 
 // Render returns a page's address and its HTML once its scripts have run, in a context that holds no login and is then thrown away.
 func (b *Browser) Render(ctx context.Context, env tool.Env, address string) (final, html string, err error) {
@@ -20,17 +25,10 @@ func (b *Browser) Render(ctx context.Context, env tool.Env, address string) (fin
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepTime)
 	defer cancel()
-	b.with(func() {
-		if b.rendering == nil {
-			b.rendering = make(chan struct{}, 3)
-		}
-	})
-	select {
-	case b.rendering <- struct{}{}:
-		defer func() { <-b.rendering }()
-	case <-ctx.Done():
-		return "", "", ctx.Err()
+	if err := rendering.Acquire(ctx, 1); err != nil {
+		return "", "", err
 	}
+	defer rendering.Release(1)
 	s, err := b.begin(ctx, rand.Text(), secret.Slot{}, 0, false)
 	if err != nil {
 		return "", "", err

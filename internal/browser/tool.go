@@ -158,7 +158,7 @@ func (c *step) effect() (tool.Effect, error) {
 		saved, err := c.b.sealed(context.Background(), c.holder, siteOf(p.Host))
 		c.b.with(func() {
 			if saved != "" || p.Own || s != nil && s.isSigned(siteOf(p.Host)) {
-				p.Logins = []string{siteOf(p.Host)}
+				p.Logins, p.SignedIn = []string{siteOf(p.Host)}, c.Action == "open"
 			}
 		})
 		return e, err
@@ -170,16 +170,18 @@ func (c *step) effect() (tool.Effect, error) {
 		return e, nil
 	}
 	t := s.current()
-	p.Own, p.Host = s.own, hostOf(t.url)
+	p.Own, p.Host, p.SignedIn = s.own, hostOf(t.url), len(s.signed) > 0
 	hosts := []string{p.Host}
-	for _, w := range t.worlds {
-		hosts = append(hosts, w.host)
+	for frame := range t.worlds {
+		hosts = append(hosts, t.hosts[frame])
 	}
 	if w := s.refs[c.Ref]; w != nil && w.tab == t && s.alive(w) {
 		p.Host = w.host
-		if _, label, found := strings.Cut(t.seen, fmt.Sprintf("[%d ", c.Ref)); found {
-			label, _, _ = strings.Cut(label, "]")
+		if parts := strings.SplitN(t.seen, fmt.Sprintf("[%d ", c.Ref), 3); len(parts) == 2 {
+			label, _, _ := strings.Cut(parts[1], "]")
 			e.Summary += " " + line(s.redact(label), 60)
+		} else { // or planted text could choose the name that a person approves
+			e.Summary += " a control whose name is unclear"
 		}
 	} else if c.Ref != 0 {
 		return e, fmt.Errorf("[%d] is not on the current page; take a snapshot", c.Ref)
@@ -199,7 +201,8 @@ func (c *step) effect() (tool.Effect, error) {
 		}
 	}
 	slices.Sort(p.Logins)
-	if !p.Acts && !egress.Local(p.Host) || c.is("back forward close tabs") { // leaving a page needs no leave
+	p.Picks, p.Foreign = p.Acts && !c.is("reload save_login") || c.Ref != 0 || c.Action == "hover", !s.isSigned(siteOf(p.Host))
+	if !p.Acts && !p.Picks && !egress.Local(p.Host) || c.is("back forward close tabs") { // leaving a page needs no leave
 		p.Host = ""
 	} else {
 		e.Summary += " on " + p.Host

@@ -84,7 +84,7 @@ func (c *change) compact(p *compaction) *Compaction {
 	}
 	event := &Compaction{Digest: p.digest, Kept: kept, Squeezed: squeezed, Problem: p.problem, Before: c.size(),
 		After: int(c.gauge.scale() * float64(c.promptSize+preface+llm.Request{Messages: kept}.Tokens())),
-		Carried: Carried{Settings: c.settings, Work: c.work, Exposed: c.exposure.Source, Texts: texts, Since: c.since,
+		Carried: Carried{Settings: c.settings, Work: c.work, Exposed: c.exposure.Source, Texts: texts, SignedIn: c.exposure.SignedIn, Since: c.since,
 			Rewind: max(c.rewind-p.Cut, 0), Last: c.last, Used: c.used, Turns: c.turns, Gauge: c.gauge}}
 	// The event holds all that earlier ones add up to, but for messages that are not yet answered.
 	start := c.add(Body{Compaction: event})
@@ -108,7 +108,7 @@ func (s *state) applyCompaction(e Event) {
 	s.viewSince, s.recalled = e.Time, nil
 	k := c.Carried
 	s.settings, s.work, s.since, s.rewind, s.last, s.used, s.turns = k.Settings, k.Work, k.Since, k.Rewind, k.Last, k.Used, k.Turns
-	s.exposure.Source, s.exposure.Texts = k.Exposed, slices.Clip(k.Texts)
+	s.exposure.Source, s.exposure.Texts, s.exposure.SignedIn = k.Exposed, slices.Clip(k.Texts), k.SignedIn
 	// Only the gauge's scale still holds.
 	s.gauge, s.turnsInView = k.Gauge, 0
 	s.gauge.Reported = int(k.Gauge.scale() * float64(k.Gauge.Estimated))

@@ -281,6 +281,7 @@ type Carried struct {
 	Settings Settings     `json:"settings"`
 	Work     compact.Work `json:"work"`
 	Exposed  string       `json:"exposed,omitempty"`
+	SignedIn bool         `json:"signed_in,omitempty"`
 	Texts    []string     `json:"texts,omitempty"`
 	Since    int64        `json:"since"`
 	Rewind   int          `json:"rewind"`

@@ -31,6 +31,8 @@ type Part struct {
 	Scratch bool `json:"scratch,omitempty"`
 	// Links are those in the message that no model made up.
 	Links string `json:"links,omitempty"`
+	// SignedIn is as in guard.Exposure.
+	SignedIn bool `json:"signed_in,omitempty"`
 }
 
 func (p *Part) bind(turn guard.Turn) guard.Turn {

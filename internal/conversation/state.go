@@ -134,10 +134,9 @@ func (s *state) applyToTurn(e Event) {
 			t.answer = e.Reply
 		}
 	case e.Call != nil:
-		if t.call(e.Call.ID).begun = e.Call; e.Call.Effect.URL != "" {
-			if s.exposure.Fetches++; e.Call.Verdict == guard.Allow { // its next page sends nothing new
-				s.exposure.Texts = append(s.exposure.Texts, e.Call.Effect.URL)
-			}
+		s.exposure.Count(e.Call.Effect, e.Call.Verdict)
+		if t.call(e.Call.ID).begun = e.Call; e.Call.Effect.URL != "" && e.Call.Verdict == guard.Allow { // its next page sends nothing new
+			s.exposure.Texts = append(s.exposure.Texts, e.Call.Effect.URL)
 		}
 	case e.Approval != nil:
 		t.approval, t.parked, t.asked, s.handed.decision = &e, true, t.asked+1, Decision{}
@@ -255,7 +254,7 @@ func (s *state) take(seqs []int64) {
 		s.settings.Model, s.exposure.Source = cmp.Or(m.Model, s.settings.Model), cmp.Or(s.exposure.Source, m.Untrusted)
 		supplied := m.Text
 		if m.Part != nil { // a model wrote the text
-			supplied, s.handed.part = m.Part.Links, m.Part
+			supplied, s.handed.part, s.exposure.SignedIn = m.Part.Links, m.Part, s.exposure.SignedIn || m.Part.SignedIn
 		}
 		if s.exposure.Texts = append(s.exposure.Texts, supplied); !m.From.Role.AtLeast(people.Member) {
 			s.exposure.Source = cmp.Or(s.exposure.Source, "a guest's message")

@@ -13,6 +13,7 @@ import (
 	"chela/internal/guard"
 	"chela/internal/llm"
 	"chela/internal/loop"
+	"chela/internal/people"
 	"chela/internal/tool"
 )
 
@@ -153,7 +154,9 @@ func (run *turn) Begin(block llm.Block, effect tool.Effect) (env tool.Env, refus
 	asked, answer := run.consult(block, effect)
 	call := Call{ID: block.ID, Name: block.Name, Effect: effect, Decision: run.settle(asked, answer)}
 	env = tool.Env{Conversation: run.thread.id, Turn: run.number, Call: block.ID, Dir: asked.Dir, Access: asked.Access, Since: run.since, Room: compact.Share(run.window)}
-	env = run.first.Part.place(env)
+	if env = run.first.Part.place(env); run.first.From.Role.AtLeast(people.Member) { // no budget counts that work
+		env.Hear = run.thread.Hear
+	}
 	call.Access, call.Effect.Summary = tool.Access{}, run.gate.Redactor.Redact(effect.Summary) // an event stays in memory, and a secret must not
 	if effect.Kind == tool.Read && !effect.Delegates && call.Verdict == guard.Allow {
 		run.hold(Body{Call: &call})
@@ -198,8 +201,8 @@ func (run *turn) consult(block llm.Block, effect tool.Effect) (guard.Decision, *
 	for _, body := range h.events { // what an earlier call of this step read or fetched is not folded yet
 		if call.Exposure.Source = cmp.Or(call.Exposure.Source, untrustedIn(body.Reply)); body.Result != nil {
 			call.Exposure.Source = cmp.Or(call.Exposure.Source, body.Result.Untrusted)
-		} else if body.Call != nil && body.Call.Effect.URL != "" {
-			call.Exposure.Fetches++
+		} else if body.Call != nil {
+			call.Exposure.Count(body.Call.Effect, body.Call.Verdict)
 		}
 	}
 	h.Unlock()

@@ -158,7 +158,7 @@ func (c *Crew) handDown(ctx context.Context, env tool.Env, plan Plan, briefs []B
 			fmt.Fprintln(&said, b.Task, b.Context, b.Constraints, b.Expect)
 		}
 		p = &record{Plan: plan, Call: env.Call,
-			Part: conversation.Part{Purse: fmt.Sprint(env.Conversation, ":", by.Turn), Account: by.Job, Turn: by.Turn, Links: by.Exposure.Links(said.String())}}
+			Part: conversation.Part{Purse: fmt.Sprint(env.Conversation, ":", by.Turn), Account: by.Job, Turn: by.Turn, Links: by.Exposure.Links(said.String()), SignedIn: by.Exposure.SignedIn}}
 		if background && c.serving.Load() && by.Job == "" && !by.Passing { // in any other case no one would get the report
 			p.Call = ""
 		}

@@ -7,9 +7,10 @@ import (
 	"unicode"
 
 	"chela/internal/egress"
+	"chela/internal/tool"
 )
 
-// freeLinks is how many supplied links a turn follows without asking. Which of them it picks can itself carry a message.
+// freeLinks is how many supplied links and controls a turn chooses without asking. Which of them it picks can itself carry a message.
 const freeLinks = 100
 
 // Exposure is what a conversation has read. It is a fold of the journal, and /new clears it.
@@ -18,8 +19,19 @@ type Exposure struct {
 	Source string
 	// Texts are what people wrote and what pages said. A link in one of them was not made by the model.
 	Texts []string
-	// Fetches counts the turn's fetches so far.
+	// Fetches counts the turn's fetches so far, and its choices on pages.
 	Fetches int
+	// SignedIn says that the browser has shown what lies behind a person's login.
+	SignedIn bool
+}
+
+// Count adds a call that was put to the guard.
+func (e *Exposure) Count(effect tool.Effect, verdict Verdict) {
+	p := effect.Page
+	if effect.URL != "" || p != nil && p.Picks {
+		e.Fetches++
+	}
+	e.SignedIn = e.SignedIn || p != nil && p.SignedIn && verdict == Allow
 }
 
 // supplied reports whether a URL appears in the texts, so that it can hold nothing that the model added.

@@ -10,8 +10,8 @@ import (
 	"chela/internal/tool"
 )
 
-// page weighs a step in the browser. Clicks are free, as following links is. What asks is what could carry
-// the model's own words to a site, or act as the person.
+// page weighs a step in the browser. Clicks are free, as following links is, and as many. What asks is what could carry
+// the model's own words, or what it saw behind a login, to a site, or act as the person.
 func (w *weighing) page() error {
 	p, step, source := w.Effect.Page, w.Effect.Summary, w.Exposure.Source
 	ask := func(s Scope, risk Risk, why string) {
@@ -47,7 +47,10 @@ func (w *weighing) page() error {
 	_, fragment, _ := strings.Cut(w.Effect.URL, "#")
 	madeUp := fragment != "" && !slices.ContainsFunc(w.Exposure.Texts, func(text string) bool { return strings.Contains(text, strings.TrimPrefix(w.Effect.URL, "https://")) })
 	var err error
-	if egress.Local(p.Host) || (p.Sends || madeUp) && source != "" {
+	spells := p.Picks && (w.Exposure.Fetches >= freeLinks || p.Foreign && (p.SignedIn || w.Exposure.SignedIn))
+	if spells && source != "" && p.Host == "" { // a frame with no origin could be anyone's
+		ask(scope(serviceScope, "chela-browser/scripts"), High, "it can send data to any site after reading untrusted content")
+	} else if egress.Local(p.Host) || (p.Sends || madeUp || spells) && source != "" {
 		before := len(w.needs)
 		if err = w.want(scope(hostScope, p.Host)); len(w.needs) > before {
 			w.needs[before].routine = !madeUp && w.Effect.URL == "" // filling in a form is no sign of an attack

@@ -72,6 +72,11 @@ type Page struct {
 	// Acts says that the step may change something there, and Sends that it hands over a file or the model's own words.
 	Acts  bool `json:"acts,omitempty"`
 	Sends bool `json:"sends,omitempty"`
+	// Picks says that the site sees which of its controls the model chose, and such choices can spell a message.
+	Picks bool `json:"picks,omitempty"`
+	// SignedIn says that a person's login is in use in the conversation, and Foreign that none is for Host.
+	SignedIn bool `json:"signed_in,omitempty"`
+	Foreign  bool `json:"foreign,omitempty"`
 	// Script says that what it hands over may reach any host.
 	Script bool `json:"script,omitempty"`
 	// Logins are the sites whose saved logins it uses.
@@ -107,6 +112,8 @@ type Env struct {
 	Since int64
 	// Room, if set, is how many tokens of a result the model is shown. A tool that pages keeps a page within it.
 	Room int
+	// Hear, if set, transcribes a recording.
+	Hear func(ctx context.Context, recording []byte) (string, error)
 	// For, if set, is the conversation that handed down the work. Undoing its turn ForTurn takes back the call.
 	For     string
 	ForTurn int64
