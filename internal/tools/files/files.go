@@ -16,7 +16,7 @@ const maxOutput = 32 << 10
 // Tools returns the file tools.
 func Tools() []tool.Tool {
 	return []tool.Tool{
-		define("read_file", "Read text, an image, PDF or Office file.", readFile).As(tool.Core),
+		define("read_file", "Read text, an image, speech, PDF or Office file.", readFile).As(tool.Core),
 		define("write_file", "Create or overwrite a file, making its folders.", writeFile).As(tool.Core),
 		define("edit_file", "Replace text in a file.", editFile).As(tool.Core),
 		define("list_dir", "List a folder (default: the workspace).", listDir),
@@ -37,7 +37,7 @@ func define[In interface{ effect() tool.Effect }](name, description string, run 
 			return tool.Result{}, fmt.Errorf("the workspace cannot be opened: %w", err)
 		}
 		defer root.Close()
-		result, err := run(ctx, workspace{root, env.Dir, env.Access, env.Room}, in)
+		result, err := run(ctx, workspace{root, env.Dir, env.Access, env.Room, env.Hear}, in)
 		result.Text = valid(result.Text) // names and contents may be in any encoding
 		return result, err
 	})

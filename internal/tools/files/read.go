@@ -24,6 +24,8 @@ const (
 	defaultLines = 2000
 	// headSize is how much of a file decides whether it is text.
 	headSize = 4 << 10
+	// maxSound is the most of a recording that is heard, in bytes.
+	maxSound = 50 << 20
 )
 
 type readArgs struct {
@@ -56,6 +58,13 @@ func readFile(ctx context.Context, w workspace, in readArgs) (tool.Result, error
 			untrusted = cmp.Or(untrusted, "a scan")
 		}
 		r = strings.NewReader(text)
+	} else if errors.Is(err, errBinary) && w.hear != nil && (document.Attachment{Name: name, Data: head}).IsSound() {
+		var text string
+		var data []byte
+		if data, err = io.ReadAll(io.NewSectionReader(f, 0, maxSound+1)); err == nil {
+			text, err = w.hear(ctx, data)
+		}
+		r, untrusted = strings.NewReader(text), cmp.Or(untrusted, "a recording")
 	}
 	switch {
 	case picture.Is(head) && errors.Is(err, errBinary):

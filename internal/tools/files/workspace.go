@@ -1,6 +1,7 @@
 package files
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,6 +23,7 @@ type workspace struct {
 	dir    string
 	access tool.Access
 	room   int
+	hear   func(context.Context, []byte) (string, error)
 }
 
 // closed reports whether a search must not open the file at this path from the workspace.
