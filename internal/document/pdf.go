@@ -20,6 +20,10 @@ func readPDF(data []byte) (string, error) {
 		return "", errDamaged
 	}
 	data = append([]byte("%PDF-1.7\n"), data[9:end+5]...) // the library refuses later versions, and padding
+	// pdfunite states too few objects, and the library would drop the rest. No offset leads past the last trailer.
+	if at := bytes.LastIndex(data, []byte("trailer")); at > bytes.LastIndex(data, []byte("endobj")) {
+		data = append(data[:at], bytes.Replace(data[at:], []byte("/Size "), []byte("/Size 99999"), 1)...)
+	}
 	file, err := pdf.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil && bytes.Contains(data, []byte("/Encrypt")) {
 		return "", errors.New("the PDF is encrypted; save or print a copy with no password")

@@ -1,8 +1,11 @@
 package document
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -19,5 +22,13 @@ func TestALongScanKeepsWhatWasReadAndSaysWhatWasNot(t *testing.T) {
 	text, err := readScans(t.Context(), data, marked)
 	if _, kept := known.Load(fmt.Sprint(maxScans)); err != nil || kept || strings.Count(text, "words") != maxScans-1 || strings.Count(text, Unread) != 3 || strings.Count(text, "the first 50") != 2 {
 		t.Fatal(text, err, kept)
+	}
+}
+
+func TestAMergedPDFThatMiscountsItsObjectsIsRead(t *testing.T) {
+	data, err := os.ReadFile("testdata/lease.pdf")
+	miscounted := regexp.MustCompile(`/Size \d+`).ReplaceAll(data, []byte("/Size 2"))
+	if text, unread := readPDF(miscounted); !strings.Contains(text, "The rent is") || bytes.Equal(data, miscounted) {
+		t.Fatal(text, err, unread)
 	}
 }
