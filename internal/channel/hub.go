@@ -56,7 +56,9 @@ type door struct {
 	recordings  *rate.Limiter // of guests
 	// loaded is closed once the replies from before this start are queued, so that none is overtaken.
 	loaded chan struct{}
-	latest Recent[Address, string]       // the ID of the last message heard
+	latest Recent[Address, string] // the ID of the last message heard
+	notes  Recent[string, *string]
+	owners Recent[string, string]        // by private chat: the conversation in which an account on the allow list last wrote
 	paces  Recent[string, *rate.Limiter] // by chat
 
 	// Hub.mu guards the rest.

@@ -134,6 +134,7 @@ func (d *door) admit(ctx context.Context, m Incoming) (err error) {
 	if err != nil {
 		return err
 	}
+	d.owners.Set(m.At.Chat, map[bool]string{true: id}[!m.Group && d.allows(m.From.ID)])
 	if emoji := oneLine(m.Reaction, 32); emoji != "" {
 		text := from.Name + " reacted to an answer with " + emoji
 		return h.runner.Post(ctx, id, conversation.Notice{Text: markdown.Escape(text), Note: text, Reaction: emoji},
@@ -170,7 +171,7 @@ func (d *door) conversation(ctx context.Context, from people.Person, platform st
 		chat, err = d.original(ctx, chat)
 		key.Owner = people.Room(platform, chat)
 	} else if err = d.noteReader(ctx, m); err == nil {
-		key.Name, err = d.hub.Notes(d.Name).Get(ctx, detourKey(key, m.At))
+		key.Name, err = d.note(ctx, detourKey(key, m.At))
 	}
 	if err != nil {
 		return "", err

@@ -121,22 +121,25 @@ func (h *Hub) carryOn(ctx context.Context, caller conversation.Caller, arg strin
 	} else if !strings.EqualFold(arg, "off") {
 		return "", errors.New("You have no other conversation " + strconv.Quote(clip(arg, 20)) + ". Send /continue for the list.")
 	}
-	return text, h.Notes(d.Name).Set(detourKey(caller.Key, caller.Origin), name)
+	return text, d.setNote(detourKey(caller.Key, caller.Origin), name)
 }
 
 // noteReader keeps which account reads a private chat.
 func (d *door) noteReader(ctx context.Context, m Incoming) error {
-	notes, key, reader := d.hub.Notes(d.Name), "reader "+m.At.Chat, m.From.Realm+"\n"+m.From.ID
-	if noted, err := notes.Get(ctx, key); err != nil || noted == reader {
+	key, reader := "reader "+m.At.Chat, m.From.Realm+"\n"+m.From.ID
+	if noted, err := d.note(ctx, key); err != nil || noted == reader {
 		return err
 	}
-	return notes.Set(key, reader)
+	return d.setNote(key, reader)
 }
 
 // checkReader refuses what a person's conversation sends, such as a job's result, to an account that is theirs no more.
 func (d *door) checkReader(l *letter) error {
 	var owner, reader string
 	id, _, _ := strings.Cut(l.source, "/")
+	if id == d.owners.Get(l.to.Chat) {
+		return nil
+	}
 	_, err := store.One(d.life, d.hub.db, func(row store.Row) (struct{}, error) { return struct{}{}, row.Scan(&owner, &reader) },
 		`SELECT c.owner, n.value FROM conversations c, channel_notes n WHERE c.id = $1 AND n.channel = $2 AND n.key = $3`, id, d.Name, store.Text("reader "+l.to.Chat))
 	if errors.Is(err, store.ErrNotFound) {
@@ -148,6 +151,26 @@ func (d *door) checkReader(l *letter) error {
 	person, err := d.Whose(d.life, Sender{ID: account, Realm: realm})
 	if err == nil && person.ID != owner {
 		return &Refusal{Reason: "this chat's account is no longer that of the person whom this is for", Permanent: true}
+	}
+	return err
+}
+
+// note is Notes.Get for what each message needs. Only a chat's own messages change its notes, and they come in turn.
+func (d *door) note(ctx context.Context, key string) (string, error) {
+	if known := d.notes.Get(key); known != nil {
+		return *known, nil
+	}
+	value, err := d.hub.Notes(d.Name).Get(ctx, key)
+	if err == nil {
+		d.notes.Set(key, &value)
+	}
+	return value, err
+}
+
+func (d *door) setNote(key, value string) error {
+	err := d.hub.Notes(d.Name).Set(key, value)
+	if err == nil {
+		d.notes.Set(key, &value)
 	}
 	return err
 }
