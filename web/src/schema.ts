@@ -2178,6 +2178,7 @@ export interface components {
             /** Format: int64 */
             rewind: number;
             settings: components["schemas"]["Settings"];
+            signed_in?: boolean;
             /** Format: int64 */
             since: number;
             texts?: string[] | null;
@@ -3357,6 +3358,7 @@ export interface components {
             only?: string[] | null;
             purse: string;
             scratch?: boolean;
+            signed_in?: boolean;
             /** Format: int64 */
             steps?: number;
             to?: components["schemas"]["Address"];
@@ -4071,13 +4073,16 @@ export interface components {
         };
         ToolPage: {
             acts?: boolean;
+            foreign?: boolean;
             host?: string;
             logins?: string[] | null;
             own?: boolean;
+            picks?: boolean;
             saves?: boolean;
             script?: boolean;
             sends?: boolean;
             shows?: boolean;
+            signed_in?: boolean;
         };
         ToolService: {
             action: string;
