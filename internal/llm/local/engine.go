@@ -167,7 +167,8 @@ func (p plan) start(owner *flock.Flock) (gone chan struct{}, err error) {
 	env := append([]string{"LLAMA_ARG_N_PARALLEL=1", "LLAMA_ARG_CACHE_RAM=2048"}, os.Environ()...)
 	if p.task != "" { // the user's settings are meant for a model that writes
 		// Threads that spin while they wait for each other take the processor that the other needs, if the machine is busy.
-		env = append(slices.DeleteFunc(env, isSetting), "LLAMA_ARG_N_PARALLEL=1", "OMP_WAIT_POLICY=PASSIVE", "KMP_BLOCKTIME=0")
+		// Never to spin takes half as long again on a quiet one.
+		env = append(slices.DeleteFunc(env, isSetting), "LLAMA_ARG_N_PARALLEL=1", "GOMP_SPINCOUNT=10000", "KMP_BLOCKTIME=100us")
 	}
 	for _, name := range config.EnvNames(p.home) {
 		if isSetting(name) && p.task == "" {
