@@ -71,11 +71,12 @@ func (h *Hub) message(ctx context.Context, env tool.Env, in messageArgs) (tool.R
 		return tool.Result{}, errors.New(`this turn did not come from a chat app; name a chat with to ("?" lists them), or link to the file in your answer`)
 	}
 	letters, err := h.extras(env, notice.To, in)
-	if err != nil {
+	switch silent := strings.TrimSpace(in.Text) == ""; {
+	case err != nil:
 		return tool.Result{}, err
-	} else if strings.TrimSpace(in.Text) == "" && len(letters) == 0 {
+	case silent && len(letters) == 0:
 		return tool.Result{}, errors.New("there is nothing to send")
-	} else if strings.TrimSpace(in.Text) == "" {
+	case silent:
 		for _, l := range letters {
 			notice.Text = Join(", ", notice.Text, l.text)
 		}

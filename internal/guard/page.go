@@ -48,14 +48,15 @@ func (w *weighing) page() error {
 	madeUp := fragment != "" && !slices.ContainsFunc(w.Exposure.Texts, func(text string) bool { return strings.Contains(text, strings.TrimPrefix(w.Effect.URL, "https://")) })
 	var err error
 	spells := p.Picks && (w.Exposure.Fetches >= freeLinks || p.Foreign && (p.SignedIn || w.Exposure.SignedIn))
-	if spells && source != "" && p.Host == "" { // a frame with no origin could be anyone's
+	switch {
+	case spells && source != "" && p.Host == "": // a frame with no origin could be anyone's
 		ask(scope(serviceScope, "chela-browser/scripts"), High, "it can send data to any site after reading untrusted content")
-	} else if egress.Local(p.Host) || (p.Sends || madeUp || spells) && source != "" {
+	case egress.Local(p.Host) || (p.Sends || madeUp || spells) && source != "":
 		before := len(w.needs)
 		if err = w.want(scope(hostScope, p.Host)); len(w.needs) > before {
 			w.needs[before].routine = !madeUp && w.Effect.URL == "" // filling in a form is no sign of an attack
 		}
-	} else if w.Effect.URL != "" {
+	case w.Effect.URL != "":
 		err = w.fetch()
 	}
 	if p.Saves && w.Effect.Kind == tool.Write {
