@@ -40,7 +40,8 @@ func (s *session) open(ctx context.Context, address string, newTab bool) error {
 			t.dialog = nil
 		}
 	})
-	if newTab {
+	// After a crash, Chromium can hand a new tab a spare process that is dead too.
+	for tries := 0; newTab && tries < 3; tries++ {
 		if err := s.call(ctx, "", "Target.createTarget", params{"url": "about:blank", "browserContextId": s.context}, nil); err != nil {
 			return err
 		} else if !s.until(ctx, extraTime, func() bool { return s.lastTab > before }) {
@@ -48,6 +49,7 @@ func (s *session) open(ctx context.Context, address string, newTab bool) error {
 		}
 		// Its first script shows that it is watched. A navigation before that would go unseen.
 		s.until(ctx, loadTime, func() bool { t := s.current(); return t == nil || t.worlds[t.target] != nil })
+		s.b.with(func() { before, newTab = s.lastTab, s.current() == nil })
 	}
 	if address == "" {
 		return nil
