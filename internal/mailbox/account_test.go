@@ -12,7 +12,7 @@ import (
 func TestThePasswordGoesOnlyOverTLSToTheServerThatWasNamed(t *testing.T) {
 	s := mailtest.Start(t, "127.0.0.1:1")
 	t.Setenv("SSL_CERT_FILE", s.Cert)
-	mailbox.NothingIsLoopback()
+	mailbox.NothingIsLoopback(t)
 	misnamed := strings.NewReplacer("127.0.0.1", "localhost").Replace
 	for _, c := range []struct{ imap, smtp, want string }{
 		{s.IMAP, s.Submission, "<nil>"}, {"imaps://" + s.IMAPS, "smtps://" + s.SMTPS, "<nil>"},

@@ -1,4 +1,10 @@
 package mailbox
 
-// NothingIsLoopback has the servers on this machine treated like any other.
-func NothingIsLoopback() { isLoopback = func(string) bool { return false } }
+import "testing"
+
+// NothingIsLoopback has the servers on this machine treated like any other, until the test ends.
+func NothingIsLoopback(t *testing.T) {
+	usual := isLoopback
+	t.Cleanup(func() { isLoopback = usual })
+	isLoopback = func(string) bool { return false }
+}

@@ -70,6 +70,8 @@ func (f *fates) follow(ctx context.Context, key string, kept duplicate, post fun
 		select {
 		case <-changed:
 			note, changed, err = f.move(ctx, key, "")
+		case <-time.After(time.Second): // the bot that this one replaced may have been told
+			note, changed, err = f.move(ctx, key, "")
 		case <-timeout:
 			note, changed, err = f.move(ctx, key, unsure, accepted)
 		case <-ctx.Done():
