@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -155,11 +156,8 @@ func (a *App) withoutSecrets(err error) error {
 	if err == nil {
 		return nil
 	}
-	text := err.Error()
-	for _, secret := range a.live.knownSecrets() {
-		text = strings.ReplaceAll(text, secret, "…")
-	}
-	return errors.New(text)
+	redactor, unread := a.runner.Guard.Redactor()
+	return cmp.Or(unread, errors.New(redactor.Redact(err.Error())))
 }
 
 // botChecks believe the daemon where there is one, since a second connection could displace its own.

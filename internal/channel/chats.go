@@ -29,7 +29,7 @@ func chats(ctx context.Context, db *store.DB, name string) ([]Chat, error) {
 		}
 		return c, err
 	}, `SELECT id, name, owner, COALESCE((SELECT data FROM events WHERE conversation = c.id AND kind = 'message' AND data LIKE '%"origin":{%' ORDER BY seq DESC LIMIT 1), '{}')
-		FROM conversations c WHERE name LIKE '%:%' AND ($1 = '' OR name = $1) ORDER BY updated_at DESC LIMIT 500`, store.Text(name))
+		FROM conversations c WHERE name LIKE '%:%' AND ($1 = '' OR name = $1) ORDER BY updated_at DESC`, store.Text(name))
 	return slices.DeleteFunc(all, func(c Chat) bool { return !strings.HasPrefix(c.Name, c.Last.Origin.Channel+":") }), err
 }
 

@@ -69,8 +69,6 @@ type Platform struct {
 	// Steps are what to do on the platform's side to get the credentials, a sentence each.
 	Steps []string      `json:"steps"`
 	Keys  []PlatformKey `json:"keys"`
-	// Webhook says that the platform must be able to call Chela.
-	Webhook bool `json:"webhook,omitempty"`
 	// Scanned is filled in for the API: the platform has a SignIn.
 	Scanned bool `json:"scanned,omitempty" doc:"It is set up by scanning a code, with chela channel add"`
 	// Check may be nil. It is given a Config that has all the Keys it must.

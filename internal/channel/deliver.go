@@ -48,7 +48,7 @@ func (d *door) deliver(l *letter) error {
 		if through += len(part.String()); through <= l.sent {
 			continue
 		}
-		m, last := Outgoing{Text: part, Key: keyOf(l.source, l.seq, through)}, i == len(parts)-1
+		m, last := Outgoing{Text: part, Key: KeyOf(l.source, l.seq, through)}, i == len(parts)-1
 		if last {
 			m.Buttons = l.Buttons
 		}
@@ -58,7 +58,7 @@ func (d *door) deliver(l *letter) error {
 		}
 		err := d.insist(l, i > 0, send)
 		if RefusalOf(err).Permanent && (part.Formatted() || m.Buttons != nil) { // platforms have many words for markup that they dislike
-			m = Outgoing{Text: markup.Literal(part.String()), Key: keyOf(m.Key)}
+			m = Outgoing{Text: markup.Literal(part.String()), Key: KeyOf(m.Key)}
 			err = d.insist(l, i > 0, send)
 		}
 		if err == nil && !last {
@@ -80,7 +80,8 @@ func as[Ability any](d *door, what string, use func(Ability) error) error {
 	return &Refusal{Reason: "a bot on " + d.Platform + " cannot " + what, Permanent: true}
 }
 
-func keyOf(parts ...any) string {
+// KeyOf returns 32 hexadecimal digits that stand for its parts.
+func KeyOf(parts ...any) string {
 	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendln(nil, parts...)))
 }
 
@@ -96,14 +97,14 @@ func (d *door) upload(u Uploader, l *letter) error {
 	})
 	if errors.Is(err, store.ErrNotFound) { // it was sent
 		return nil
-	} else if file.Key = keyOf(l.source, l.seq); err == nil {
+	} else if file.Key = KeyOf(l.source, l.seq); err == nil {
 		err = d.fits(l.to, file)
 	}
 	if err == nil {
 		err = d.insist(l, true, func() error { return u.Upload(d.calls, l.to, file) })
 	}
 	if RefusalOf(err).Permanent && !l.Speech {
-		_, _ = d.Send(d.calls, l.to, Outgoing{Text: markup.Literal(clip(file.Name+" cannot be sent here: "+err.Error(), 400)), Key: keyOf(file.Key)}) // it stays a dead letter too
+		_, _ = d.Send(d.calls, l.to, Outgoing{Text: markup.Literal(clip(file.Name+" cannot be sent here: "+err.Error(), 400)), Key: KeyOf(file.Key)}) // it stays a dead letter too
 	}
 	return err
 }

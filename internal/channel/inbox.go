@@ -183,7 +183,7 @@ func (d *door) conversation(ctx context.Context, from people.Person, platform st
 		key.Name += "#" + from.ID
 	}
 	if len(key.Name) > maxName {
-		key.Name = strings.ToValidUTF8(key.Name[:maxName-40], "") + "~" + keyOf(key.Name)
+		key.Name = strings.ToValidUTF8(key.Name[:maxName-40], "") + "~" + KeyOf(key.Name)
 	}
 	return d.hub.runner.Open(ctx, key)
 }

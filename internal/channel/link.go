@@ -28,7 +28,7 @@ func (h *Hub) LinkCode(person string) (string, error) {
 	return code, h.db.Write(func(tx *store.Tx) error {
 		_, err := tx.Exec(`DELETE FROM link_codes WHERE person = $1`, person)
 		if err == nil {
-			_, err = tx.Exec(`INSERT INTO link_codes (code, person, expires_at) VALUES ($1, $2, $3)`, keyOf(code), person, time.Now().Add(linkTime).UnixMilli())
+			_, err = tx.Exec(`INSERT INTO link_codes (code, person, expires_at) VALUES ($1, $2, $3)`, KeyOf(code), person, time.Now().Add(linkTime).UnixMilli())
 		}
 		return err
 	})
@@ -59,7 +59,7 @@ func (h *Hub) link(_ context.Context, caller conversation.Caller, arg string) (s
 // spoil ends a code that was sent where others can read it: in a group, or as a command, which is recorded.
 func (h *Hub) spoil(code string) (err error) {
 	if code != "" {
-		_, err = h.db.Exec(`DELETE FROM link_codes WHERE code = $1`, keyOf(typed(code)))
+		_, err = h.db.Exec(`DELETE FROM link_codes WHERE code = $1`, KeyOf(typed(code)))
 	}
 	return err
 }
@@ -67,7 +67,7 @@ func (h *Hub) spoil(code string) (err error) {
 // redeem returns store.ErrNotFound for a code that links nothing.
 func (h *Hub) redeem(ctx context.Context, account people.Account, m Incoming, code string) error {
 	const valid = ` FROM link_codes WHERE code = $1 AND expires_at > $2`
-	args := []any{keyOf(typed(code)), time.Now().UnixMilli()}
+	args := []any{KeyOf(typed(code)), time.Now().UnixMilli()}
 	person, err := store.One(ctx, h.db, store.Value[string], `SELECT person`+valid, args...)
 	if err != nil {
 		return err

@@ -143,7 +143,7 @@ func (d *door) narrate(p *progress) {
 func (d *door) postProgress(to Address, text markup.Text) (removal *letter, err error) {
 	h := d.hub
 	removal = newLetter(to, "")
-	if removal.remove, err = d.Send(d.calls, to, Outgoing{Text: text, Quiet: true, Key: keyOf(removal.source)}); err != nil {
+	if removal.remove, err = d.Send(d.calls, to, Outgoing{Text: text, Quiet: true, Key: KeyOf(removal.source)}); err != nil {
 		return nil, err
 	}
 	h.mu.Lock()

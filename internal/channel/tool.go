@@ -83,7 +83,7 @@ func (h *Hub) message(ctx context.Context, env tool.Env, in messageArgs) (tool.R
 		notice.Text, notice.To = "Sent "+markdown.Escape(notice.Text), Address{}
 	}
 	err = h.runner.Post(ctx, id, notice, func(tx *store.Tx, seq int64) error {
-		err := journal.Claim(tx, "message:"+keyOf(env.Conversation, env.Turn, env.Call, in))
+		err := journal.Claim(tx, "message:"+KeyOf(env.Conversation, env.Turn, env.Call, in))
 		for i := 0; i < len(letters) && err == nil; i++ {
 			l := newLetter(letters[i].to, "")
 			letters[i].at, letters[i].letterID = l.at, letterID{fmt.Sprint(id, "/", i), seq}

@@ -3480,7 +3480,6 @@ export interface components {
             scanned?: boolean;
             steps: string[] | null;
             title: string;
-            webhook?: boolean;
         };
         PlatformKey: {
             key: string;

@@ -4,10 +4,8 @@ package email
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -59,10 +57,6 @@ type thread struct {
 
 func threadKey(at channel.Address) string { return "thread " + at.Chat + " " + at.Thread }
 
-func digest(parts ...any) string {
-	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendln(nil, parts...)))
-}
-
 // threadOf names a thread after its first mail.
 func threadOf(ids []string) string {
 	for _, id := range ids {
@@ -70,7 +64,7 @@ func threadOf(ids []string) string {
 			return rest[:12]
 		}
 	}
-	return digest(ids[:min(len(ids), 1)])[:12]
+	return channel.KeyOf(ids[:min(len(ids), 1)])[:12]
 }
 
 func (b *bot) Identify(ctx context.Context) (string, error) {

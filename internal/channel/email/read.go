@@ -27,7 +27,7 @@ func incoming(mail mailbox.Message, raw []byte, from channel.Sender, address str
 	}
 	date, _ := mail.Header.Date()
 	ids, subject := mail.Thread(), mail.Field("Subject")
-	m := channel.Incoming{Key: digest(address, date.Unix(), mail.ID(), sum.Sum(nil)), From: from, At: channel.Address{Chat: address, Thread: threadOf(ids)}, Discreet: true}
+	m := channel.Incoming{Key: channel.KeyOf(address, date.Unix(), mail.ID(), sum.Sum(nil)), From: from, At: channel.Address{Chat: address, Thread: threadOf(ids)}, Discreet: true}
 	own, history := cutHistory(mail.Text)
 	forwarded := hasPrefix(subject, "fw:", "fwd:", "wg:", "tr:", "rv:", "转发", "轉寄", "転送")
 	if answers := strings.HasPrefix(mail.Field("In-Reply-To"), "<"+ours) && !forwarded; answers {

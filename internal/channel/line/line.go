@@ -21,7 +21,7 @@ import (
 
 // Platform describes LINE.
 func Platform() channel.Platform {
-	return channel.Platform{Name: "line", Title: "LINE", Webhook: true, Check: check, New: open,
+	return channel.Platform{Name: "line", Title: "LINE", Check: check, New: open,
 		Steps: []string{"Create a LINE Official Account, enable its Messaging API, and turn off its auto-response messages.",
 			"In the LINE Developers Console, copy the channel secret and issue a long-lived channel access token.",
 			"There, set the webhook URL, and turn on both Use webhook and Webhook redelivery."},

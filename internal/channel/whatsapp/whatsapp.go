@@ -22,7 +22,7 @@ import (
 
 // Platform describes WhatsApp.
 func Platform() channel.Platform {
-	return channel.Platform{Name: "whatsapp", Title: "WhatsApp", Webhook: true, Check: check, New: open,
+	return channel.Platform{Name: "whatsapp", Title: "WhatsApp", Check: check, New: open,
 		Steps: []string{"At developers.facebook.com, create an app with WhatsApp, add a phone number, and copy that number's ID and the app's secret.",
 			"In the business settings, give a system user a permanent token with whatsapp_business_messaging and whatsapp_business_management.",
 			"Once Chela runs, set the app's callback URL with a verify token of your choice, subscribe to messages, and subscribe the app to your business account, as docs/chat/whatsapp.md shows."},
