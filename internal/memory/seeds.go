@@ -116,7 +116,8 @@ func (x *search) seeds(ctx context.Context, f shelf, want int) (seqs []int64, mo
 		clear(spoken)
 		for _, t := range x.terms {
 			list, weight := t.lists[segment], float32(t.value(f.id))
-			for ; len(list) >= 4; list = list[4:] {
+			// The lists are read after the shelf, so they can end with entries that it does not count yet.
+			for ; len(list) >= 4 && list.at(0).slot()+2 < len(scores); list = list[4:] {
 				switch p := list.at(0); t.role {
 				case speakerTerm:
 					spoken[p.slot()+1] = true
