@@ -11,7 +11,7 @@ import (
 var floors = [][]string{
 	{"cli"}, {"migrate"}, {"tui"}, {"app"}, {"protocol", "settings"}, {"client"},
 	{"learn"}, {"crew"},
-	{"channel", "schedule", "memory", "task", "skill", "connect", "token", "webapp", "voice", "browser"}, {"server"}, // doors, and faculties with routes of their own
+	{"channel", "schedule", "memory", "task", "skill", "connect", "token", "webapp", "voice", "browser", "telemetry"}, {"server"}, // doors, and faculties with routes of their own
 	{"watch"},
 	{"tools", "undo", "audit", "brain"}, // faculties
 	{"conversation"},                    // core

@@ -42,7 +42,7 @@ func (run *turn) request(call Call, args string) *Approval {
 	var fields map[string]json.RawMessage
 	onlyCommand := call.Effect.Command != "" && json.Unmarshal([]byte(args), &fields) == nil && len(fields) == 1
 	if call.Effect.URL == "" && !onlyCommand {
-		a.Preview = spellOut(args) // not redacted, or text made to look like a key could hide in it
+		a.Preview = cmp.Or(call.Changes, spellOut(args)) // not redacted, or text made to look like a key could hide in it
 	}
 	return a
 }

@@ -60,6 +60,8 @@ type Decision struct {
 	Access tool.Access `json:"-"`
 	// Suspect says that, if the call ends up refused, that counts as a block.
 	Suspect bool `json:"-"`
+	// Changes, if set, is what the call would change, for the person who is asked.
+	Changes string `json:"-"`
 }
 
 // need is something about a call that only a grant or an approval allows.
@@ -91,6 +93,7 @@ type weighing struct {
 	paths   []string // resolved
 	dir     string
 	access  tool.Access
+	changes string
 }
 
 // Decide answers for one call. If it cannot tell, it denies.
@@ -100,7 +103,7 @@ func (g *Gate) Decide(ctx context.Context, call Call) Decision {
 		known, _ := errors.AsType[refusal](err)
 		return Decision{Verdict: Deny, Reason: err.Error(), Suspect: known.suspect}
 	}
-	d := Decision{Verdict: Allow, Risk: Low, Dir: w.dir, Access: w.access}
+	d := Decision{Verdict: Allow, Risk: Low, Dir: w.dir, Access: w.access, Changes: w.changes}
 	var reasons []string
 	var missing []Scope
 	for _, n := range w.needs {
@@ -155,7 +158,7 @@ func (w *weighing) weigh(ctx context.Context) (err error) {
 	case w.Effect.Desktop != nil:
 		err = w.desktop()
 	case w.Effect.Service != nil:
-		err = w.service()
+		err = w.service(ctx)
 	case w.Effect.URL != "":
 		err = w.fetch()
 	default:

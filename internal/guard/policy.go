@@ -86,6 +86,7 @@ func Toolsets() map[string][]string {
 		"skills":      {"skill"},
 		"services":    {"mcp", "a2a", "*" + tool.Joint + "*"},
 		"messaging":   {"message", "mail"},
+		"odoo":        {"odoo_search", "odoo_report", "odoo_write"},
 		"crew":        {"delegate", "agents", "workflow"},
 		"basic":       {"time", "calculate", "todo", "history"},
 	}

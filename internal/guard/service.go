@@ -1,6 +1,10 @@
 package guard
 
 import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
 	"chela/internal/people"
 	"chela/internal/tool"
 )
@@ -9,7 +13,7 @@ import (
 const anyRead = "(reading)"
 
 // service weighs a call that the kernel cannot hold to anything: its arguments leave, and undo cannot reach what it does.
-func (w *weighing) service() error {
+func (w *weighing) service(ctx context.Context) error {
 	s, reads, source := w.Effect.Service, w.Effect.Kind == tool.Read, w.Exposure.Source
 	action := scope(serviceScope, s.Name+"/"+s.Action)
 	for _, name := range w.Effect.Paths { // files that are sent along, for the contract
@@ -27,6 +31,18 @@ func (w *weighing) service() error {
 		}
 		w.needs = append(w.needs, need{scope(onceScope, s.Name), High, why, true})
 	case w.mode == Full, reads && (source == "" || s.Closed):
+	case s.Plan != nil: // an approval is of one plan, so the call asks again if that has changed meanwhile
+		var err error
+		if w.changes, err = s.Plan(ctx); err != nil {
+			return nil //nolint:nilerr // the call only reports the error
+		}
+		why := "it changes records in " + s.Name + ", which undo cannot restore"
+		if len(w.Approved) > 0 {
+			why = "the records in " + s.Name + " have changed since you were asked"
+		} else if source != "" && source != s.Name {
+			why += "; it comes after reading untrusted content (" + source + ")"
+		}
+		w.needs = append(w.needs, need{scope(onceScope, fmt.Sprintf("%s/%.12x", s.Name, sha256.Sum256([]byte(w.changes)))), High, why, true})
 	case reads:
 		w.needs = append(w.needs, need{scope(serviceScope, s.Name+"/"+anyRead), Medium, "it sends data to " + s.Name + " after reading untrusted content (" + source + ")", true})
 	case source != "":

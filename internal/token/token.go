@@ -30,7 +30,7 @@ const (
 	platform    = "token"
 )
 
-var areas = []string{"memory", "wiki", "tasks", "jobs", "messaging", "agents"}
+var areas = []string{"memory", "wiki", "tasks", "jobs", "messaging", "agents", "metrics"}
 
 // Token is what a caller may do. The owner's has no name.
 type Token struct {

@@ -63,6 +63,9 @@ type Service struct {
 	Destroys bool `json:"destroys,omitempty"`
 	// Speaks says that the action speaks to others in the owner's name, so that each call is approved, in every mode.
 	Speaks bool `json:"speaks,omitempty"`
+	// Plan, if set, looks up what a Write would change, and a person approves just that. It answers once: the call
+	// carries out the same plan or, after an error, changes nothing.
+	Plan func(context.Context) (string, error) `json:"-"`
 }
 
 // Page is what a step in the browser does.

@@ -6,6 +6,7 @@ import { Ask } from "./Ask";
 import { Listing } from "./Listing";
 
 const t = words({
+  Metrics: ["指标", "指標", "メトリクス"],
   People: ["人员", "人員", "ユーザー"],
   "Someone who writes to your bot asks to be let in, and you decide under Activity.": [
     "有人给你的机器人发消息时会申请加入，你可在“动态”中决定。",
@@ -88,7 +89,7 @@ const t = words({
   Run: ["运行", "執行", "実行"],
 });
 
-const areas = { memory: "Memory", wiki: "Wiki", tasks: "Tasks", jobs: "Jobs", messaging: "Messages", agents: "Agents" } as const;
+const areas = { memory: "Memory", wiki: "Wiki", tasks: "Tasks", jobs: "Jobs", messaging: "Messages", agents: "Agents", metrics: "Metrics" } as const;
 const kinds = {
   host: "Send to",
   read: "Read",
