@@ -3,6 +3,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -58,6 +59,8 @@ type home struct {
 	user, dir string
 	env       []string
 	model     *llmtest.Server
+	// program is run in place of the binary that was built for the tests.
+	program string
 }
 
 // emptyHome has no settings, and its local model servers' addresses lead to one that has no models.
@@ -134,7 +137,7 @@ func (h *home) eventually(what string, done func() bool) {
 }
 
 func (h *home) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(h.Context(), binary, args...)
+	cmd := exec.CommandContext(h.Context(), cmp.Or(h.program, binary), args...)
 	cmd.Dir, cmd.Env = h.user, h.env
 	return cmd
 }

@@ -26,8 +26,8 @@ func TestAServiceFromInstallToUninstall(t *testing.T) {
 	h := newHome(t, obedient)
 	bin := filepath.Join(h.user, "bin")
 	h.env = append(h.env, "PATH="+bin, "SEARCH_KEY=only-in-this-shell")
-	service := func(args ...string) string {
-		cmd := h.command(append([]string{"service"}, args...)...)
+	chela := func(args ...string) string {
+		cmd := h.command(args...)
 		if os.Geteuid() == 0 { // root's unit would go in /etc
 			ids := []syscall.SysProcIDMap{{ContainerID: 1000, HostID: 0, Size: 1}}
 			cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, UidMappings: ids, GidMappings: ids}
@@ -39,6 +39,7 @@ func TestAServiceFromInstallToUninstall(t *testing.T) {
 		}
 		return string(out) + cmd.ProcessState.String()
 	}
+	service := func(args ...string) string { return chela(append([]string{"service"}, args...)...) }
 	h.expect(service("install"), "no service manager", "container", "status 1")
 	for name, script := range map[string]string{"systemctl": systemctl, "loginctl": "#!/bin/sh\nexit 1\n", "journalctl": "#!/bin/sh\necho \"$*\"\n/bin/cat \"$HOME/journal\"\n"} {
 		h.write(filepath.Join(bin, name), script)
@@ -64,7 +65,10 @@ func TestAServiceFromInstallToUninstall(t *testing.T) {
 	h.expect(service("install"), "is running", "!SEARCH_KEY", "!"+first)
 	h.expect(h.run("ask", "hello"), "You said: hello")
 	h.expect(service("logs", "-f"), "--user-unit chela.service", "--follow", "Chela is ready")
+	first = service("status")
+	h.expect(service("restart"), "is running", "!"+first)
 	h.expect(service("stop")+service("status"), "Stopped.", "not running", "status 1")
+	h.expect(chela("open")+chela("stop"), "chela.service is running", "/#/sign-in/", "!background", "Stopped.")
 	h.expect(service("uninstall")+h.read(unit), "Removed.", "!ExecStart")
 	h.expect(h.read(filepath.Join(h.user, "calls")), "--user enable "+unit, "--user disable chela.service")
 }

@@ -174,9 +174,14 @@ func runDir(home string) string { return filepath.Join(home, "run") }
 
 func makeRunDir(home string) error { return os.MkdirAll(runDir(home), 0o700) }
 
-// Version is what the Go toolchain stamped on this build.
+// version is set by the linker in a release.
+var version string
+
+// Version is the release, or else what the Go toolchain stamped on this build.
 func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" && info.Main.Version != "" {
+	if version != "" {
+		return version
+	} else if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" && info.Main.Version != "" {
 		return info.Main.Version
 	}
 	return "dev"

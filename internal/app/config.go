@@ -56,7 +56,7 @@ type Config struct {
 }
 
 func defaults(home string) Config {
-	return Config{Server: server.Config{Listen: server.DefaultListen}, Budget: cost.Defaults(), home: home}
+	return Config{Server: server.Config{Listen: cmp.Or(os.Getenv("CHELA_LISTEN"), server.DefaultListen)}, Budget: cost.Defaults(), home: home}
 }
 
 // needsRestart lists the keys and tables that are read only at the start.

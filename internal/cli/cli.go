@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -47,6 +48,10 @@ func Main() int {
 		browserCommand(), undoCommand(), approvalsCommand(), answerCommand(true), answerCommand(false), grantCommand(), secretCommand(), threatCommand(),
 		jobCommand(), taskCommand(), memoryCommand(), wikiCommand(), voiceCommand(), outboxCommand(), serviceCommand(), auditCommand(), monitorCommand(), replayCommand(), soulCommand(), drillCommand(), importCommand())
 	root.AddCommand(slices.Concat(skillCommands(), mcpCommands(), doorCommands(), crewCommands(), learnCommands())...)
+	root.AddCommand(openCommand(), stopCommand(), updateCommand())
+	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], cobra.ShellCompRequestCmd) {
+		addCompletions(root)
+	}
 	switch err := root.ExecuteContext(ctx); {
 	case err == nil:
 		return 0

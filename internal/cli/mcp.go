@@ -9,9 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -220,9 +218,8 @@ func mcpLogin(ctx context.Context, api *client.Client, name string) error {
 		return err
 	}
 	fmt.Printf("Open this page to log in:\n\n%s\n\nIn a browser on another machine, it ends on a page that does not load. Paste that page's address here.\n", tui.OneLine(login.URL))
-	if isTerminal(os.Stdout) && (runtime.GOOS != "linux" || os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") != "") {
-		open := strings.Fields(cmp.Or(map[string]string{"darwin": "open", "windows": "rundll32 url.dll,FileProtocolHandler"}[runtime.GOOS], "xdg-open"))
-		_ = exec.Command(open[0], append(open[1:], login.URL)...).Start() //nolint:gosec,noctx // a web address, which is on the screen if this fails
+	if isTerminal(os.Stdout) && hasScreen() {
+		_ = defaultBrowser(login.URL).Start() // the address is on the screen if this fails
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

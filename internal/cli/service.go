@@ -37,11 +37,10 @@ func serviceCommand() *cobra.Command {
 	cmd, follow := &cobra.Command{Use: "service", Short: "Keep the daemon running in the background"}, false
 	add := func(use, short string, run func(managed, context.Context) error) *cobra.Command {
 		sub := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
-			host, err := thisHost()
+			m, err := thisService()
 			if err != nil {
 				return err
 			}
-			m := managed{service.New(host), host}
 			if err := m.Check(cmd.Context()); err != nil {
 				return err
 			} else if use != "install" && !m.Installed() {
@@ -55,6 +54,12 @@ func serviceCommand() *cobra.Command {
 	add("install", "Install or renew the service, and start it", managed.install)
 	add("start", "Start it", managed.start)
 	add("stop", "Stop it", func(m managed, ctx context.Context) error { return sayIf(m.stop(ctx), "Stopped.") })
+	add("restart", "Stop it and start it, as after an update", func(m managed, ctx context.Context) error {
+		if err := m.stop(ctx); err != nil {
+			return err
+		}
+		return m.start(ctx)
+	})
 	add("status", "Say whether it runs; exits with 1 if not", managed.status)
 	add("logs", "Print the end of its log", func(m managed, ctx context.Context) error { return m.logs(ctx, follow) }).
 		Flags().BoolVarP(&follow, "follow", "f", false, "go on printing")
@@ -75,9 +80,9 @@ func sayIf(err error, done string) error {
 	return err
 }
 
-func thisHost() (h service.Host, err error) {
+func thisService() (managed, error) {
 	var errs [3]error
-	h = service.Host{OS: runtime.GOOS, UID: os.Geteuid()}
+	h := service.Host{OS: runtime.GOOS, UID: os.Geteuid()}
 	h.Home, errs[0] = config.Home()
 	h.UserHome, errs[1] = os.UserHomeDir()
 	h.Binary, errs[2] = os.Executable()
@@ -96,7 +101,7 @@ func thisHost() (h service.Host, err error) {
 			h.Env = append(h.Env, name+"="+value)
 		}
 	}
-	return h, errors.Join(errs[:]...)
+	return managed{service.New(h), h}, errors.Join(errs[:]...)
 }
 
 func servicePID(home string) string { return filepath.Join(home, "service.pid") }
@@ -110,11 +115,8 @@ func runService(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if path := filepath.Join(home, service.LogFile); runtime.GOOS != "linux" {
-		if info, err := os.Stat(path); err == nil && info.Size() > 5<<20 {
-			_ = os.Rename(path, path+".old") // or else it grows until the next start
-		}
-		if log, err := os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600); err == nil {
+	if runtime.GOOS != "linux" {
+		if log, err := openLog(filepath.Join(home, service.LogFile)); err == nil {
 			os.Stderr, _ = log, debug.SetCrashOutput(log, debug.CrashOptions{})
 		}
 	}
@@ -130,7 +132,7 @@ var errByHand = errors.New("a daemon that was started by hand is using this home
 func (m managed) daemon(ctx context.Context) (*app.Daemon, error) {
 	d, err := app.FindDaemon(ctx, m.Home)
 	if pid, _ := os.ReadFile(servicePID(m.Home)); d != nil && string(pid) != strconv.Itoa(d.PID) {
-		return nil, fmt.Errorf("%w (process %d); end that `chela serve` first, since a home has one daemon", errByHand, d.PID)
+		return nil, fmt.Errorf("%w (process %d); end it first with `chela stop`, since a home has one daemon", errByHand, d.PID)
 	}
 	return d, err
 }

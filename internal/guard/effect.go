@@ -128,7 +128,9 @@ func (w *weighing) run() error {
 	if !w.Person.Role.AtLeast(people.Member) {
 		return refusal{why: "guests cannot run commands"}
 	}
-	if w.command = parseCommand(w.Effect.Command); w.Name == "python" {
+	if sandbox.Shell() == sandbox.PowerShell {
+		w.command = parsePowerShell(w.Effect.Command)
+	} else if w.command = parseCommand(w.Effect.Command); w.Name == "python" {
 		w.command.readPython(w.Effect.Command)
 	}
 	c, confined := w.command, w.guard.Sandbox().Confined

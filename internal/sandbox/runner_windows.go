@@ -2,15 +2,12 @@ package sandbox
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/binary"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync"
-	"unicode/utf16"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -35,7 +32,7 @@ var shellArgs = sync.OnceValue(func() []string {
 	if err != nil {
 		path = filepath.Join(os.Getenv("SystemRoot"), `System32\WindowsPowerShell\v1.0\powershell.exe`)
 	}
-	return []string{path, "-NoProfile", "-NonInteractive", "-OutputFormat", "Text", "-EncodedCommand"}
+	return powerShellArgs(path)
 })
 
 // runner holds each command in a job object, which ends its processes when it is closed, as it
@@ -54,8 +51,12 @@ func (s *Sandbox) start(_ context.Context, p *Process, dir, command string, acce
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(plan.Args[0], append(slices.Clone(plan.Args[1:]), encodeCommand(command))...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, withVariables(plan.Env, access.Variables), output, output
+	variables, err := powerShellVariables(command)
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(plan.Args[0], plan.Args[1:]...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, withVariables(plan.Env, slices.Concat(access.Variables, variables)), output, output
 	cmd.SysProcAttr = &windows.SysProcAttr{CreationFlags: windows.CREATE_NO_WINDOW}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -129,14 +130,4 @@ func newJob(process *os.Process, most limits) (windows.Handle, error) {
 		_ = windows.CloseHandle(job)
 	}
 	return job, err
-}
-
-// encodeCommand spares the command from Windows' quoting, and asks for UTF-8 output.
-func encodeCommand(command string) string {
-	const prelude = "$ProgressPreference='SilentlyContinue';[Console]::OutputEncoding=[Text.UTF8Encoding]::new();"
-	var b []byte
-	for _, unit := range utf16.Encode([]rune(prelude + command)) {
-		b = binary.LittleEndian.AppendUint16(b, unit)
-	}
-	return base64.StdEncoding.EncodeToString(b)
 }

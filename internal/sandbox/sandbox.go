@@ -8,7 +8,6 @@ package sandbox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -92,7 +91,7 @@ func Shell() string {
 	if name := filepath.Base(shellArgs()[0]); filepath.Ext(name) != ".exe" {
 		return name
 	}
-	return "PowerShell"
+	return PowerShell
 }
 
 // Start runs command in dir, a workspace as CheckWorkspace returns it, with no input. Standard
@@ -117,7 +116,7 @@ func (s *Sandbox) launch(ctx context.Context, dir, command string, access tool.A
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case len(command) > maxCommand:
-		return nil, fmt.Errorf("the command has %d bytes and the limit is %d: write it to a file and run that", len(command), maxCommand)
+		return nil, tooLong(command, maxCommand)
 	case strings.ContainsRune(command, 0):
 		return nil, errors.New("the command holds a NUL character, which no shell accepts")
 	case slices.ContainsFunc(slices.Concat(access.Variables, access.Hidden), func(item string) bool { return strings.ContainsRune(item, 0) }):

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -40,17 +41,21 @@ type shellArgs struct {
 	Access     []string `json:"access,omitempty" jsonschema:"Only after a denial: hosts, paths to read, write:PATH, ./.env, $SECRET"`
 }
 
-// Tools returns shell, process and python.
+// Tools returns shell, process and, where it can run, python.
 func (s *Shell) Tools() []tool.Tool {
+	about, count := "Run a command in the workspace. Each call is a new shell, with no input.", 3
+	if runtime.GOOS == "windows" {
+		about, count = "Run PowerShell, not sh, in the workspace. Each call is a new shell, with no input. It may be version 5: use ; not &&, and $env:NAME.", 2
+	}
 	return []tool.Tool{
-		tool.New("shell", "Run a command in the workspace. Each call is a new shell, with no input.",
+		tool.New("shell", about,
 			func(in shellArgs) tool.Effect {
 				return tool.Effect{Kind: tool.Run, Command: in.Command, Wants: in.Access, Summary: summary(in.Command)}
 			}, s.run).As(tool.Core),
 		tool.New("process", "Read a background command's new output, end it, or list them.", processEffect, s.process).As(tool.OnDemand),
 		tool.New("python", "Run Python in the workspace's sandbox. Variables last from call to call, and the last expression's value is shown. It uses ./.venv if there is one.",
 			pythonEffect, s.python).As(tool.OnDemand),
-	}
+	}[:count]
 }
 
 func (s *Shell) run(ctx context.Context, env tool.Env, in shellArgs) (tool.Result, error) {
