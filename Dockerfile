@@ -9,7 +9,6 @@ RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X chela
 FROM debian:trixie-slim
 # Commands cannot install system packages, so name any more here, such as "chromium ffmpeg nodejs npm".
 ARG PACKAGES
-# hadolint ignore=DL3008,SC2086
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates curl git jq procps python3 python3-venv ripgrep tini unzip $PACKAGES \
     && rm -rf /var/lib/apt/lists/* \

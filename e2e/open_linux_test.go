@@ -56,7 +56,7 @@ func TestOpenShowsTheAppSignedIn(t *testing.T) {
 	}()
 	h.run("open")
 	h.eventually("the sign-in", func() bool { return strings.Contains(d.call("GET", "/api/devices", ""), "Chrome, Linux") })
-	h.eventually("a window with no tabs", func() bool { return strings.Contains(h.sh("xwininfo -root -tree"), `Chela": (`) })
+	h.eventually("a window with no tabs", func() bool { return strings.Contains(h.sh("xwininfo -root -tree", "LC_ALL=C.UTF-8"), `Chela": (`) })
 	page, err := os.Stat(h.path("run/chela-open.html"))
 	if h.must(err); page.Mode().Perm() != 0o600 {
 		t.Errorf("the page is %v", page.Mode())

@@ -93,7 +93,7 @@ func (m managed) leadingPage(link, snap string) (string, error) {
 	if _, err := os.Stat(dir); err != nil {
 		dir = filepath.Join(m.Home, "run")
 	}
-	path := filepath.Join(dir, m.Name+"-open.html")
+	path := filepath.Join(dir, "chela-open.html")
 	page := `<!doctype html><title>Chela</title><meta http-equiv="refresh" content="0;url=` + html.EscapeString(link) + `">`
 	address := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
 	return address.String(), os.WriteFile(path, []byte(page), 0o600)
