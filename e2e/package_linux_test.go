@@ -145,7 +145,7 @@ func TestTheShellCompletesNames(t *testing.T) {
 	h.model = llmtest.OpenAI(t, obedient)
 	h.configure("[mcp.tools]\ncommand = \"true\"\ndisabled = true\n")
 	h.expect(h.sh(`chela agent create scout; chela ask -c plans hello; chela ask -c '$(id)' hello; chela job add "in 2 hours" "Water the fern"
-		chela task add Paint; chela token create editor --scope memory; chela grant add example.org; echo hush | chela secret set MY_KEY`), fine)
+		chela task add Paint; chela token create editor --scope memory; chela grant add example.org; echo hush-hush | chela secret set MY_KEY`), fine)
 	for line, want := range map[string]string{"ask --agent s": "scout\t", "agent show ''": "main\t", "soul sc": "scout", "ask -c ''": "plans\t", "replay p": "plans",
 		"job pause ''": "\tWater the fern", "task show ''": "1\tPaint", "token revoke e": "editor", "grant revoke ''": "example.org", "secret remove ''": "MY_KEY",
 		"mcp test ''": "tools", "people link ''": "owner", "ask --mode ''": "read-only", "agent create ''": "!scout", "agent show main ''": "!scout"} {
