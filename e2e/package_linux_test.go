@@ -25,8 +25,8 @@ func (h *home) sh(script string, env ...string) string {
 
 const fine = "exit status 0"
 
-// doesTheJob has program run a turn with a command, and then serve the web app. It returns the daemon, still running.
-func (h *home) doesTheJob(program string) *daemon {
+// doesTheJob has program run a turn with a command, and then serve the web app. The daemon goes on running.
+func (h *home) doesTheJob(program string) {
 	h.Helper()
 	h.program = program
 	h.needSandbox()
@@ -35,11 +35,11 @@ func (h *home) doesTheJob(program string) *daemon {
 	d := h.serve()
 	page := d.call("GET", "/", "")
 	h.expect(page, "HTTP 200", `<script type="module"`)
-	_, script, _ := strings.Cut(page[strings.Index(page, `<script type="module"`):], `src="`)
+	_, script, _ := strings.Cut(page, `<script type="module"`)
+	_, script, _ = strings.Cut(script, `src="`)
 	script, _, _ = strings.Cut(script, `"`)
 	h.expect(d.call("GET", "/"+strings.TrimLeft(script, "./"), ""), "HTTP 200", "/api/sign-in")
 	h.expect(h.run("ask", shell("cat answer"))+h.run("status"), "Results: 42", d.URL)
-	return d
 }
 
 // The packages are made from the last commit, in a clone, with no Node on PATH.
@@ -138,6 +138,12 @@ func TestTheAddressOfReleasesComesFromTheRemote(t *testing.T) {
 	}
 }
 
+func TestAContainerSetsTheDefaultAddress(t *testing.T) {
+	h := emptyHome(t)
+	h.env = append(h.env, "CHELA_LISTEN=127.0.0.2:0")
+	h.expect(h.serve().URL, "http://127.0.0.2:")
+}
+
 func TestTheShellCompletesNames(t *testing.T) {
 	h := emptyHome(t)
 	h.expect(h.sh(binary+" __complete job pause ''; ls -a"), "!.chela")
@@ -146,7 +152,7 @@ func TestTheShellCompletesNames(t *testing.T) {
 	h.configure("[mcp.tools]\ncommand = \"true\"\ndisabled = true\n")
 	h.expect(h.sh(`chela agent create scout; chela ask -c plans hello; chela ask -c '$(id)' hello; chela job add "in 2 hours" "Water the fern"
 		chela task add Paint; chela token create editor --scope memory; chela grant add example.org; echo hush-hush | chela secret set MY_KEY`), fine)
-	for line, want := range map[string]string{"ask --agent s": "scout\t", "agent show ''": "main\t", "soul sc": "scout", "ask -c ''": "plans\t", "replay p": "plans",
+	for line, want := range map[string]string{"ask --agent s": "scout\t", "agent show ''": "main\nscout", "soul sc": "scout", "ask -c ''": "plans\t", "replay p": "plans",
 		"job pause ''": "\tWater the fern", "task show ''": "1\tPaint", "token revoke e": "editor", "grant revoke ''": "example.org", "secret remove ''": "MY_KEY",
 		"mcp test ''": "tools", "people link ''": "owner", "ask --mode ''": "read-only", "agent create ''": "!scout", "agent show main ''": "!scout"} {
 		h.expect(h.sh("chela __complete "+line), want, "!$(id)", fine)

@@ -41,7 +41,8 @@ func TestCommandsInPowerShell(t *testing.T) {
 			}
 			cmd := exec.Command(args[0], args[1:]...)
 			cmd.Dir = t.TempDir()
-			cmd.Env = append(variables, "PATH=/usr/bin:/bin", "HOME="+cmd.Dir, "NO_COLOR=1", "TERM=dumb", "LANG=en_US.ISO-8859-1", "POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off")
+			cmd.Env = variables
+			cmd.Env = append(cmd.Env, "PATH=/usr/bin:/bin", "HOME="+cmd.Dir, "NO_COLOR=1", "TERM=dumb", "LANG=en_US.ISO-8859-1", "POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off")
 			out, _ := cmd.CombinedOutput()
 			if got := string(out); !strings.Contains(got, c.want) || c.code == 0 && got != c.want || strings.Contains(got, "CLIXML") || cmd.ProcessState.ExitCode() != c.code {
 				t.Errorf("%s, and output %q", cmd.ProcessState, out)
