@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -23,12 +24,17 @@ import (
 	_ "chela/internal/cli" // so that a change to the product voids cached results
 	"chela/internal/llm"
 	"chela/internal/llm/llmtest"
+	"chela/internal/store"
+	"chela/internal/store/storetest"
 )
 
 var binary string
 
 // offlineVar holds the binary in a run of these tests that has no network but loopback.
 const offlineVar = "CHELA_TEST_OFFLINE"
+
+// storeVar, set to postgres, puts every home whose settings a test writes on the server of CHELA_TEST_POSTGRES.
+const storeVar = "CHELA_TEST_STORE"
 
 func TestMain(m *testing.M) {
 	if binary = os.Getenv(offlineVar); binary != "" {
@@ -61,6 +67,7 @@ type home struct {
 	model     *llmtest.Server
 	// program is run in place of the binary that was built for the tests.
 	program string
+	store   store.Config // what storeVar adds to its settings
 }
 
 // emptyHome has no settings, and its local model servers' addresses lead to one that has no models.
@@ -73,7 +80,11 @@ func emptyHome(t *testing.T) *home {
 	nothing := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(nothing.Close)
 	_, port, _ := strings.Cut(nothing.Listener.Addr().String(), ":")
-	return &home{T: t, user: user, dir: filepath.Join(user, ".chela"), env: []string{
+	var shared store.Config
+	if os.Getenv(storeVar) == "postgres" {
+		shared = storetest.Postgres(t)
+	}
+	return &home{T: t, user: user, store: shared, dir: filepath.Join(user, ".chela"), env: []string{
 		"HOME=" + user, "USERPROFILE=" + user, "PATH=" + os.Getenv("PATH"), "CHELA_TOKEN=" + token,
 		"OLLAMA_HOST=" + nothing.URL, "LLAMA_ARG_HOST=127.0.0.1", "LLAMA_ARG_PORT=" + port}}
 }
@@ -99,6 +110,9 @@ func (h *home) path(name string) string {
 
 func (h *home) write(name, text string) {
 	h.Helper()
+	if name == "chela.toml" && h.store.URL != "" && !strings.Contains(text, "[store]") {
+		text += fmt.Sprintf("\n[store]\nurl = %q\n", h.store.URL)
+	}
 	h.must(errors.Join(os.MkdirAll(filepath.Dir(h.path(name)), 0o700), os.WriteFile(h.path(name), []byte(text), 0o600)))
 }
 
@@ -217,8 +231,14 @@ func (b *lockedBuffer) String() string {
 	return string(b.text)
 }
 
-func (h *home) serve() *daemon {
-	d := &daemon{home: h, cmd: h.command("serve")}
+func (h *home) serve() *daemon { return h.serveAs("") }
+
+// serveAs starts one of several nodes, or with no name the only one.
+func (h *home) serveAs(node string) *daemon {
+	d, run := &daemon{home: h, cmd: h.command("serve")}, "run"
+	if node != "" {
+		d.cmd.Env, run = append(slices.Clip(h.env), "CHELA_NODE="+node), "run/of-"+node
+	}
 	d.cmd.Stderr = &d.log
 	h.must(d.cmd.Start())
 	h.Cleanup(func() {
@@ -228,7 +248,7 @@ func (h *home) serve() *daemon {
 	})
 	h.eventually("the daemon", func() bool {
 		h.expect(d.log.String(), "!chela: ")
-		return json.Unmarshal([]byte(h.read("run/daemon.json")), d) == nil && d.PID == d.cmd.Process.Pid
+		return json.Unmarshal([]byte(h.read(filepath.Join(run, "daemon.json"))), d) == nil && d.PID == d.cmd.Process.Pid
 	})
 	return d
 }

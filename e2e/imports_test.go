@@ -18,7 +18,7 @@ var floors = [][]string{
 	{"agent", "guard", "cost", "loop"},  // its parts
 	{"mailbox"},
 	{"picture", "compact", "document"},
-	{"journal", "people"}, // ground
+	{"journal", "people", "cluster"}, // ground
 	{"sandbox", "secret"}, // and below it
 	{"tool"}, {"llm"}, {"config"},
 	{"store", "service", "update", "calendar"}, {"seedtest", "textfile", "markdown", "egress", "scan", "tether", "when", "engine"},

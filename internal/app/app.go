@@ -18,6 +18,7 @@ import (
 	"chela/internal/agent"
 	"chela/internal/brain"
 	"chela/internal/channel"
+	"chela/internal/config"
 	"chela/internal/conversation"
 	"chela/internal/cost"
 	"chela/internal/crew"
@@ -125,7 +126,7 @@ func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
 	}
 	a.openChannels()
 	a.openMail()
-	board := a.plan(home)
+	board := a.plan()
 	a.keepFacts()
 	a.openWiki()
 	a.openSkills()
@@ -137,7 +138,7 @@ func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
 	a.openVoice()
 	a.openDoors()
 	a.openWeb()
-	a.routes = append(a.routes, a.importRoutes)
+	a.routes = append(a.routes, a.nodeRoutes, a.importRoutes)
 	a.routes = append(a.routes, a.jobs.Routes, board.Routes, a.memoryAPI().Routes, a.factRoutes, a.embedRoutes, a.wiki.Routes)
 	a.Handler = server.New(server.Options{Runner: a.runner, Version: Version(), Ledger: ledger, Health: live.health, Undoable: a.undoable,
 		Webhook: a.jobs.Webhook, Doors: a.doors, Routes: a.routes})
@@ -153,7 +154,7 @@ func (a *App) Close() error {
 	a.memory.Close()
 	a.sandbox.Close()
 	a.undo.Close()
-	return errors.Join(err, a.db.Close())
+	return errors.Join(err, a.runner.Cluster.Close(), a.db.Close())
 }
 
 func (a *App) undoable(ctx context.Context, in string) (string, error) {
@@ -170,7 +171,7 @@ func (a *App) undoable(ctx context.Context, in string) (string, error) {
 	return id, err
 }
 
-func runDir(home string) string { return filepath.Join(home, "run") }
+func runDir(home string) string { return config.RunDir(home) }
 
 func makeRunDir(home string) error { return os.MkdirAll(runDir(home), 0o700) }
 

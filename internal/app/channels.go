@@ -7,6 +7,7 @@ import (
 
 	"chela/internal/channel"
 	"chela/internal/channel/platforms"
+	"chela/internal/cluster"
 	"chela/internal/conversation"
 	"chela/internal/guard"
 	"chela/internal/tool"
@@ -44,7 +45,7 @@ func (a *App) openChannels() {
 	})
 }
 
-// runChannels keeps each bot connected until ctx ends, and anew when its own settings change. Only the daemon calls it.
+// runChannels keeps each bot connected, on one node at a time, until ctx ends, and anew when its own settings change. Only the daemon calls it.
 func (a *App) runChannels(ctx context.Context) {
 	type run struct {
 		config channel.Config
@@ -68,13 +69,15 @@ func (a *App) runChannels(ctx context.Context) {
 			if _, runs := running[name]; runs || config.Paused {
 				continue
 			}
-			bot, _, _ := platforms.Bot(name, config, a.hub.Notes(name)) // the settings were checked
 			life, cancel := context.WithCancel(ctx)
 			done := make(chan struct{})
 			running[name] = run{config, cancel, done}
 			go func() {
 				defer close(done)
-				a.hub.Run(life, bot)
+				a.runner.Cluster.Hold(life, cluster.Bot+name, func(held context.Context) {
+					bot, _, _ := platforms.Bot(name, config, a.hub.Notes(name)) // the settings were checked
+					a.hub.Run(held, bot)
+				})
 			}()
 		}
 		select {

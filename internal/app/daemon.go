@@ -14,6 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"chela/internal/config"
 	"chela/internal/textfile"
 )
 
@@ -28,7 +29,7 @@ type Daemon struct {
 func lockPath(home string) string   { return filepath.Join(runDir(home), "daemon.lock") }
 func daemonPath(home string) string { return filepath.Join(runDir(home), "daemon.json") }
 
-// claimHome makes this process the home's one daemon.
+// claimHome makes this process the home's one daemon, or the one of its name among several nodes.
 func claimHome(ctx context.Context, home string) (release func(), err error) {
 	if err := makeRunDir(home); err != nil {
 		return nil, fmt.Errorf("cannot set up the home: %w", err)
@@ -42,7 +43,7 @@ func claimHome(ctx context.Context, home string) (release func(), err error) {
 		if other, err := readDaemon(home); err == nil {
 			where = fmt.Sprintf(" (process %d, at %s)", other.PID, other.URL)
 		}
-		return nil, fmt.Errorf("a daemon is already running on %s%s; stop it, or set CHELA_HOME to another folder", home, where)
+		return nil, fmt.Errorf("a daemon is already running on %s%s; stop it, set CHELA_HOME to another folder, or on PostgreSQL give each node a CHELA_NODE of its own", home, where)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot lock the home: %w", err)
 	}
@@ -102,6 +103,13 @@ func Token(home string, getenv func(string) string) (string, error) {
 		return "", err
 	}
 	defer root.Close()
+	if config.NodeName() != "" { // nodes that start together must make one token
+		lock := flock.New(filepath.Join(home, "run", "token.lock"))
+		if err := lock.Lock(); err != nil {
+			return "", err
+		}
+		defer lock.Close()
+	}
 	data, err := textfile.Read(root, "token", 1<<10)
 	if token := strings.TrimSpace(textfile.Decode(data)); token != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return token, err

@@ -1,7 +1,6 @@
 package app
 
 import (
-	"context"
 	"time"
 
 	"chela/internal/schedule"
@@ -18,14 +17,10 @@ func useZone(config schedule.Config) {
 }
 
 // plan joins the scheduler and the task board, each of which reads the other.
-func (a *App) plan(home string) *task.Board {
+func (a *App) plan() *task.Board {
 	board := &task.Board{Runner: a.runner}
 	a.jobs = schedule.New(schedule.Options{Runner: a.runner, Sandbox: a.sandbox, Ledger: a.ledger, Settings: a.live.schedule,
-		Delivery: a.hub.Delivery, Troubles: a.troubles, Tasks: board.Open,
-		Serving: func() bool {
-			daemon, _ := FindDaemon(context.Background(), home)
-			return daemon != nil
-		}})
+		Delivery: a.hub.Delivery, Troubles: a.troubles, Tasks: board.Open, Serving: a.serving})
 	board.Wake = a.jobs.Wake
 	board.Signal = func(tx *store.Tx, event, owner, text, untrusted, conversation string) error {
 		_, err := a.jobs.Signal(tx, schedule.Signal{Event: event, Owner: owner, Text: text, Untrusted: untrusted, Conversation: conversation})

@@ -17,7 +17,7 @@ import (
 	"chela/internal/tool"
 )
 
-// drainTime is how long running turns get to finish at shutdown. The rest go on at the next start.
+// drainTime is how long running turns get to finish at shutdown. The rest go on at another node, or the next start.
 const drainTime = 5 * time.Second
 
 // Serve runs the daemon until ctx ends: the API, the channels, jobs and recovery.
@@ -48,6 +48,9 @@ func Serve(ctx context.Context, home string) (err error) {
 	defer listener.Close()
 	a.live.listening = listener.Addr().(*net.TCPAddr)
 	a.push.Wake()
+	if err := a.join(ctx, home); err != nil {
+		return err
+	}
 	daemon := Daemon{URL: localURL(listener.Addr().(*net.TCPAddr)), PID: os.Getpid()}
 	if daemon.Token, err = Token(home, a.getenv); err != nil {
 		return err
@@ -64,14 +67,16 @@ func Serve(ctx context.Context, home string) (err error) {
 		BaseContext:       func(net.Listener) context.Context { return doors },
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 	}
+	api.Handler = a.readiness(ctx, api.Handler)
 	work, stopWork := context.WithCancel(ctx)
 	defer stopWork()
 	var running sync.WaitGroup
 	failed := make(chan error, 1)
-	running.Go(func() { a.runChannels(doors) })
+	bots, releaseBots := context.WithCancel(doors)
+	defer releaseBots()
+	running.Go(func() { a.runChannels(bots) })
 	running.Go(func() { a.runner.Recover(doors) })
-	running.Go(func() { a.jobs.Run(work) })
-	running.Go(func() { a.facts.Run(work) })
+	running.Go(func() { a.keepTime(work) })
 	a.memory.Wake()
 	running.Go(func() { failed <- api.Serve(listener) })
 	slog.Info("Chela is ready", "url", daemon.URL, "home", home)
@@ -87,6 +92,10 @@ func Serve(ctx context.Context, home string) (err error) {
 	case <-ctx.Done():
 	}
 	stopWork()
+	api.SetKeepAlivesEnabled(false)
+	if a.runner.Cluster.Drain(); a.runner.Cluster.Relieved() {
+		releaseBots()
+	}
 	draining, cancel := context.WithTimeout(doors, drainTime)
 	defer cancel()
 	a.runner.Drain(draining)

@@ -167,7 +167,7 @@ func (d *door) takeIn(ctx context.Context, at Address) (found bool, err error) {
 		}
 		if err == nil || errors.Is(err, journal.ErrDuplicate) {
 			return nil
-		} else if errors.Is(err, store.ErrFull) || ctx.Err() != nil {
+		} else if errors.Is(err, store.ErrFull) || errors.Is(err, store.ErrAway) || ctx.Err() != nil {
 			return err
 		}
 		return d.giveUp(at, err, leave)

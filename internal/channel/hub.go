@@ -38,8 +38,9 @@ type Hub struct {
 	Configured func() map[string]Config
 	Speaker    Speaker
 
-	runner *conversation.Runner
-	db     *store.DB
+	runner     *conversation.Runner
+	db         *store.DB
+	forwarding chan struct{}
 
 	mu    sync.Mutex
 	doors map[string]*door
@@ -56,6 +57,7 @@ type door struct {
 	recordings  *rate.Limiter // of guests
 	// loaded is closed once the replies from before this start are queued, so that none is overtaken.
 	loaded chan struct{}
+	owed   chan struct{}           // another node has stored a letter
 	latest Recent[Address, string] // the ID of the last message heard
 	notes  Recent[string, *string]
 	owners Recent[string, string]        // by private chat: the conversation in which an account on the allow list last wrote
@@ -89,7 +91,8 @@ func New(runner *conversation.Runner) *Hub {
 func (h *Hub) Run(ctx context.Context, bot Bot) {
 	calls, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
-	d := &door{Bot: bot, hub: h, life: ctx, calls: calls, loaded: make(chan struct{}), lanes: map[lane][]*letter{}, known: map[letterID]time.Time{},
+	d := &door{Bot: bot, hub: h, life: ctx, calls: calls, loaded: make(chan struct{}), owed: make(chan struct{}, 1),
+		lanes: map[lane][]*letter{}, known: map[letterID]time.Time{},
 		strikes: map[Address]int{}, closed: map[string]bool{}, hearing: map[Address]bool{}, recordings: rate.NewLimiter(rate.Every(time.Hour/guestRecordings), guestRecordings)}
 	h.mu.Lock()
 	h.doors[bot.Name] = d
@@ -111,15 +114,21 @@ func (h *Hub) door(name string) *door {
 	return h.doors[name]
 }
 
-// ServeHTTP passes a platform's call to its bot. For one that is not running, the answer has the platform try again.
+// ServeHTTP passes a platform's call to its bot, on whichever node. For one that is not running, the answer has the platform try again.
 func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !h.listen(w, r) && !h.forward(w, r, strings.TrimPrefix(r.URL.Path, WebhookPath)) {
+		http.Error(w, "No bot of this name is listening.", http.StatusServiceUnavailable)
+	}
+}
+
+func (h *Hub) listen(w http.ResponseWriter, r *http.Request) bool {
 	if d := h.door(strings.TrimPrefix(r.URL.Path, WebhookPath)); d != nil {
 		if listener, ok := d.Channel.(Listener); ok {
 			listener.Listen(w, r, d)
-			return
+			return true
 		}
 	}
-	http.Error(w, "No bot of this name is listening.", http.StatusServiceUnavailable)
+	return false
 }
 
 // Record implements conversation.Reader.
@@ -141,7 +150,7 @@ func (h *Hub) Observe(conversation string, e conversation.Event) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if len(h.doors)+len(h.turns) == 0 {
+	if len(h.doors)+len(h.turns) == 0 && h.runner.Cluster == nil {
 		return
 	}
 	l := letterFor(conversation, e)

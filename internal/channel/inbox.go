@@ -61,7 +61,7 @@ func (d *door) receive(ctx context.Context, m Incoming) error {
 	err := d.admit(ctx, m)
 	if err == nil || errors.Is(err, journal.ErrDuplicate) {
 		return nil
-	} else if errors.Is(err, store.ErrFull) || ctx.Err() != nil {
+	} else if errors.Is(err, store.ErrFull) || errors.Is(err, store.ErrAway) || ctx.Err() != nil {
 		return err
 	}
 	return d.giveUp(m.At, err, func(tx *store.Tx) error { return journal.Claim(tx, m.Key) })

@@ -39,6 +39,7 @@ type letter struct {
 	extra
 	sent  int
 	tried time.Duration
+	swept bool          // all that was stored before it is queued
 	done  chan struct{} // closed when a queued letter is finished
 }
 
@@ -74,7 +75,7 @@ func (l *letter) insert(tx *store.Tx) error {
 	return err
 }
 
-// send delivers a letter that is stored, if its channel runs in this process.
+// send delivers a letter that is stored, if its channel runs on any node.
 func (h *Hub) send(l *letter) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -85,6 +86,7 @@ func (h *Hub) send(l *letter) {
 func (h *Hub) post(l *letter) *letter {
 	d := h.doors[l.to.Channel]
 	if d == nil {
+		h.runner.Cluster.Tell("letter", l.to.Channel)
 		return nil
 	}
 	if _, known := d.known[l.letterID]; known {
@@ -103,7 +105,7 @@ func (h *Hub) post(l *letter) *letter {
 }
 
 func (d *door) keepSweeping(ctx context.Context) {
-	if Persist(ctx, func() error { return d.sweep(ctx) }) != nil {
+	if Persist(ctx, func() error { return d.sweep(ctx, "") }) != nil {
 		return
 	}
 	held, _ := store.All(ctx, d.hub.db, store.Value[string], `SELECT chat FROM outbox WHERE channel = $1 AND failed_at IS NOT NULL AND tried > 0`, d.Name) // a reply revives them too
@@ -114,23 +116,29 @@ func (d *door) keepSweeping(ctx context.Context) {
 	d.hub.mu.Unlock()
 	d.resumeHearing(ctx)
 	close(d.loaded)
-	for Pause(ctx, d.hub.Timing.Sweep) {
-		_ = d.sweep(ctx) // it has logged the error, and the next one tries again
+	for {
+		select {
+		case <-time.After(d.hub.Timing.Sweep):
+		case <-d.owed:
+		case <-ctx.Done():
+			return
+		}
+		_ = d.sweep(ctx, "") // it has logged the error, and the next one tries again
 	}
 }
 
-// sweep queues what an earlier or another process left in the outbox.
-func (d *door) sweep(ctx context.Context) error {
+// sweep queues what an earlier or another process left in the outbox, for one chat or for all.
+func (d *door) sweep(ctx context.Context, chat string) error {
 	h := d.hub
 	letters, err := store.All(ctx, h.db, func(row store.Row) (*letter, error) {
-		l, at, more := &letter{to: Address{Channel: d.Name}}, int64(0), ""
+		l, at, more := &letter{to: Address{Channel: d.Name}, swept: true}, int64(0), ""
 		err := row.Scan(&l.source, &l.seq, &at, &l.to.Chat, &l.to.Thread, &l.text, &l.remove, &l.sent, &l.tried, &more)
 		if err == nil && more != "" {
 			err = json.Unmarshal([]byte(more), &l.extra)
 		}
 		l.at, l.tried = time.UnixMilli(at), l.tried*time.Millisecond
 		return l, err
-	}, `SELECT source, seq, at, chat, thread, text, remove, sent, tried, extra FROM outbox WHERE channel = $1 AND failed_at IS NULL ORDER BY at, seq, source`, d.Name)
+	}, `SELECT source, seq, at, chat, thread, text, remove, sent, tried, extra FROM outbox WHERE channel = $1 AND failed_at IS NULL AND $2 IN ('', chat) ORDER BY at, seq, source`, d.Name, chat)
 	if err != nil && ctx.Err() == nil {
 		slog.Error("cannot read the outbox", "channel", d.Name, "error", err)
 	}
@@ -161,6 +169,12 @@ func (d *door) drain(key lane) {
 			return
 		}
 		l := d.lanes[key][0]
+		if !l.swept && h.runner.Cluster != nil { // another node may have stored the answer before this one
+			l.swept = true
+			h.mu.Unlock()
+			_ = Persist(d.life, func() error { return d.sweep(d.life, key.Chat) }) // it fails only at shutdown, as deliver then does
+			continue
+		}
 		d.lanes[key] = d.lanes[key][1:]
 		h.mu.Unlock()
 		outcome := d.deliver(l)
@@ -231,11 +245,13 @@ func (h *Hub) replay(ctx context.Context, dead []Letter) error {
 			if doors[d] = true; !d.known[l.key].IsZero() { // one that is only now finishing is left to a later sweep
 				delete(d.known, l.key)
 			}
+		} else {
+			h.runner.Cluster.Tell("letter", l.To.Channel)
 		}
 		h.mu.Unlock()
 	}
 	for d := range doors {
-		_ = d.sweep(ctx) // it has logged the error, and the next one tries again
+		_ = d.sweep(ctx, "") // it has logged the error, and the next one tries again
 	}
 	return nil
 }

@@ -105,7 +105,7 @@ func (d *door) narrate(p *progress) {
 	var removal *letter
 	var err error
 	// Half of the chat's allowance is always left for answers.
-	for wait := h.Timing.Progress - h.Timing.Typing; Pause(p.ctx, wait) && !RefusalOf(err).Permanent; wait = max(h.Timing.Refresh, 2*min(limits.Pace, h.Timing.Pace), RefusalOf(err).RetryAfter) {
+	for wait := h.Timing.Progress - h.Timing.Typing; Pause(p.ctx, wait) && d.life.Err() == nil && !RefusalOf(err).Permanent; wait = max(h.Timing.Refresh, 2*min(limits.Pace, h.Timing.Pace), RefusalOf(err).RetryAfter) {
 		h.mu.Lock()
 		text := markup.Split(p.text(), limits.Limits)[0]
 		h.mu.Unlock()

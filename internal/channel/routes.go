@@ -152,7 +152,10 @@ func (h *Hub) States(ctx context.Context) ([]State, error) {
 	}
 	h.mu.Unlock()
 	for name, c := range h.Configured() {
-		state := byName[name]
+		state, here := byName[name]
+		if !here {
+			state = h.stateElsewhere(ctx, name)
+		}
 		state.Platform, state.Agent, state.Paused = strings.ToLower(cmp.Or(c.Platform, name)), cmp.Or(c.Agent, agent.Default), c.Paused
 		byName[name] = state
 	}

@@ -26,6 +26,7 @@ type Event struct {
 	// Kind names the one field of the body that is set.
 	Kind string `json:"kind"`
 	Body
+	after int64 // as in relayed
 }
 
 // Body holds one of its fields, or none if the event was erased.

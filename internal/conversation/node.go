@@ -41,9 +41,9 @@ func newNode(dir string) (*node, error) {
 	return n, n.lock.Lock()
 }
 
-// respects reports whether a lease is another process's, and still good.
-func (n *node) respects(lease journal.Lease) bool {
-	return lease.Holder != "" && lease.Holder != n.id && time.Now().Before(lease.Due) && !n.dead(lease.Holder)
+// respects reports whether a lease is another process's, and still good by the store's clock.
+func (r *Runner) respects(lease journal.Lease) bool {
+	return lease.Holder != "" && lease.Holder != r.node.id && (r.DB.Now().Before(lease.Due) || r.Cluster.Unsure()) && !r.node.dead(lease.Holder)
 }
 
 func (n *node) dead(id string) bool {

@@ -108,8 +108,13 @@ func (r *Runner) reread(ctx context.Context, key journal.Key, e Event) (err erro
 	return err
 }
 
-// Refold makes every conversation in memory read its journal again, and so lose what was forgotten.
+// Refold makes every conversation in any node's memory read its journal again, and so lose what was forgotten.
 func (r *Runner) Refold() {
+	r.Cluster.Tell("refold", struct{}{})
+	r.refold()
+}
+
+func (r *Runner) refold() {
 	r.mu.Lock()
 	threads := slices.Collect(maps.Values(r.threads))
 	r.mu.Unlock()

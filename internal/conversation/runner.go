@@ -18,6 +18,7 @@ import (
 	"unicode/utf8"
 
 	"chela/internal/agent"
+	"chela/internal/cluster"
 	"chela/internal/cost"
 	"chela/internal/guard"
 	"chela/internal/journal"
@@ -78,6 +79,10 @@ type Reader interface {
 // Runner runs conversations. Any number of them, in any processes, can share a store.
 type Runner struct {
 	Options
+	// Cluster is nil unless Join has set it.
+	Cluster *cluster.Node
+	unheld  chan struct{} // another node has left work
+
 	node     *node
 	readers  []Reader
 	handlers map[string]func(context.Context, Caller, string) (string, error)
@@ -107,7 +112,7 @@ func New(options Options) (*Runner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot lock a file in %s: %w", options.RunDir, err)
 	}
-	r := &Runner{Options: options, node: node, threads: map[string]*thread{}, souls: map[string]string{}, untitled: map[sideWork][]untitled{}}
+	r := &Runner{Options: options, node: node, unheld: make(chan struct{}, 1), threads: map[string]*thread{}, souls: map[string]string{}, untitled: map[sideWork][]untitled{}}
 	r.Guard.Record, r.handlers = r.Record, map[string]func(context.Context, Caller, string) (string, error){}
 	r.quiet = sync.NewCond(&r.mu)
 	r.life, r.end = context.WithCancelCause(context.Background())
@@ -210,7 +215,7 @@ func (r *Runner) Submit(ctx context.Context, id string, in Input) (seq int64, er
 			unfit = InputError{err}
 		}
 	}
-	if r.closing.Load() && in.Origin == (Address{}) { // its sender would not be there for the answer
+	if r.closing.Load() && in.Origin == (Address{}) && (!in.Shows || !r.Cluster.Relieved()) { // its sender would not be there for the answer
 		unfit = ErrClosing
 	}
 	if err := in.Mode.Check(); err != nil {
@@ -276,7 +281,11 @@ func (c *change) say(in Input, retry, plan bool) int64 {
 // Recover takes up, now and until ctx ends, every turn whose process has gone and every approval that has expired.
 func (r *Runner) Recover(ctx context.Context) {
 	tidyAt := time.Now().Add(time.Minute) // not on the way to the first reply
-	for tick, first := time.Tick(sweepInterval), true; ctx.Err() == nil; first = false {
+	interval := sweepInterval
+	if r.Cluster != nil {
+		interval = pollInterval
+	}
+	for tick, first := time.Tick(interval), true; ctx.Err() == nil; first = false {
 		tidy := time.Now().After(tidyAt)
 		if r.Recovering != nil && (first || tidy) {
 			r.Recovering(ctx)
@@ -291,6 +300,7 @@ func (r *Runner) Recover(ctx context.Context) {
 		}
 		select {
 		case <-tick:
+		case <-r.unheld:
 		case <-ctx.Done():
 		}
 	}
@@ -299,7 +309,7 @@ func (r *Runner) Recover(ctx context.Context) {
 func (r *Runner) sweep(ctx context.Context) error {
 	rows, err := journal.Unfinished(ctx, r.DB)
 	for _, row := range rows {
-		if time.Now().Before(row.Lease.Due) && !r.node.dead(row.Lease.Holder) {
+		if r.closing.Load() || r.DB.Now().Before(row.Lease.Due) && !r.node.dead(row.Lease.Holder) {
 			continue
 		}
 		t := r.acquire(row.ID)

@@ -163,7 +163,7 @@ func (run *turn) Begin(block llm.Block, effect tool.Effect) (env tool.Env, refus
 		return env, "", nil
 	}
 	var halt error
-	blocked := false
+	blocked, began := false, time.Now()
 	err = run.commit(func(c *change) {
 		switch refusal, halt, blocked = "", nil, false; {
 		case c.turn.stopped:
@@ -179,6 +179,9 @@ func (run *turn) Begin(block llm.Block, effect tool.Effect) (env tool.Env, refus
 			c.add(Body{Call: &call})
 		}
 	})
+	if err == nil && time.Since(began) > leaseTime/4 { // the process may have been frozen since the commit
+		err = cmp.Or(run.thread.poke(run.ctx), context.Cause(run.ctx))
+	}
 	if err == nil && blocked {
 		run.gate.Blocked(call.Reason)
 	}

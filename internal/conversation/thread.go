@@ -39,6 +39,8 @@ type thread struct {
 	// draft is the reply being written, after the stored event that was published last.
 	draft     []byte
 	published int64
+	// On one of several nodes: this one runs the turn, and another shows it.
+	writing, followed bool
 }
 
 // change is events to be committed together. Each is folded into the state as it is added.
@@ -46,6 +48,7 @@ type change struct {
 	*state
 	row     journal.Conversation
 	events  []Event
+	now     func() time.Time
 	key     string                // an inbox key to claim
 	resets  bool                  // the conversation's own grants end
 	grants  []guard.Grant         // stored with the events
@@ -60,7 +63,7 @@ type change struct {
 
 func (c *change) add(body Body) int64 {
 	c.row.Head++
-	e := Event{Seq: c.row.Head, Time: time.Now().Truncate(time.Millisecond), Kind: body.kind(), Body: body}
+	e := Event{Seq: c.row.Head, Time: c.now().Truncate(time.Millisecond), Kind: body.kind(), Body: body}
 	c.events = append(c.events, e)
 	if spend := e.Spend; spend != nil {
 		c.charges = append(c.charges, cost.Charge{Purse: c.purse(), Model: spend.Model, At: e.Time, Usage: spend.Usage,
@@ -80,19 +83,21 @@ func (t *thread) update(ctx context.Context, decide func(*change) error) error {
 	defer t.mu.Unlock()
 	for {
 		// Another holder renews its lease without moving the head, so our copy cannot tell if it has expired.
-		if holder := t.row.Lease.Holder; !t.loaded || holder != "" && holder != t.node.id {
+		if holder := t.row.Lease.Holder; t.stale() || holder != "" && holder != t.node.id {
 			if err := t.load(ctx); err != nil {
 				return err
 			}
 		}
-		c := &change{state: &t.state, row: t.row}
+		c := &change{state: &t.state, row: t.row, now: t.DB.Now}
 		err := decide(c)
 		if err == nil {
 			t.schedule(c)
 			err = t.commit(c)
 		}
 		if err == nil {
+			ran := t.running != nil
 			t.act(c)
+			t.tell(c, ran)
 			return nil
 		}
 		if len(c.events) > 0 || errors.Is(err, journal.ErrConflict) {
@@ -103,6 +108,9 @@ func (t *thread) update(ctx context.Context, decide func(*change) error) error {
 		}
 	}
 }
+
+// stale reports whether the store must be read first. On a shared one, another node may well have had the last turn.
+func (t *thread) stale() bool { return !t.loaded || t.running == nil && t.DB.Shared() }
 
 // load catches up with the store.
 func (t *thread) load(ctx context.Context) error {
@@ -146,14 +154,17 @@ func (t *thread) load(ctx context.Context) error {
 // schedule adds what must follow a change, so that a message is never stored without
 // a lease whose end brings recovery.
 func (t *thread) schedule(c *change) {
-	now, lease := time.Now(), c.row.Lease
+	now, lease := t.DB.Now(), c.row.Lease
 	switch {
 	case t.running != nil && !c.leaving:
-		return // it reads the mailbox itself
+		if lease.Holder == "" && len(c.events) > 0 && c.busy() { // it is a run that was taken over, and has yet to notice
+			c.row.Lease.Due = now
+		}
+		return // or else it reads the mailbox itself
 	case !c.busy():
 		c.row.Lease = journal.Lease{}
 		return
-	case t.node.respects(lease):
+	case t.respects(lease):
 		return
 	case c.turn != nil && c.turn.approval != nil:
 		switch expires := c.turn.approval.Approval.Expires; {
@@ -282,7 +293,7 @@ func (t *thread) act(c *change) {
 func (t *thread) view(ctx context.Context, see func(*state)) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.loaded {
+	if t.stale() {
 		if err := t.load(ctx); err != nil {
 			return err
 		}
@@ -305,9 +316,11 @@ func (r *Runner) inspect(ctx context.Context, id string, see func(*state)) error
 }
 
 // poke catches up with other processes, and takes over a turn that has lost its holder.
-func (t *thread) poke(ctx context.Context) error {
+func (t *thread) poke(ctx context.Context) (err error) {
 	t.mu.Lock()
-	err := t.load(ctx)
+	if !t.stale() { // or update does it
+		err = t.load(ctx)
+	}
 	t.mu.Unlock()
 	if err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 	"chela/internal/llm"
 	"chela/internal/loop"
 	"chela/internal/people"
+	"chela/internal/store"
 	"chela/internal/tool"
 )
 
@@ -208,7 +209,7 @@ func (run *turn) finish(why error) {
 			approval := *run.approval
 			approval.Code = fmt.Sprint(c.row.ID[:codePrefix], "-", c.row.Head+1)
 			c.add(Body{Approval: &approval})
-		case !errors.Is(why, errShutdown):
+		case !errors.Is(why, errShutdown) && !errors.Is(why, store.ErrAway):
 			c.end(run.failure(why), unknownOutcome)
 		}
 	})
@@ -267,7 +268,7 @@ func (run *turn) keepLease() *time.Timer {
 			err := t.poke(run.ctx)
 			if time.Since(renewed) > leaseTime/4 {
 				renewed = time.Now()
-				err = errors.Join(err, journal.Renew(t.DB, t.id, journal.Lease{Holder: t.node.id, Due: renewed.Add(leaseTime)}))
+				err = errors.Join(err, journal.Renew(t.DB, t.id, journal.Lease{Holder: t.node.id, Due: t.DB.Now().Add(leaseTime)}))
 			}
 			if err != nil && run.ctx.Err() == nil {
 				slog.Warn("cannot renew a lease", "conversation", t.id, "error", err)

@@ -23,9 +23,10 @@ const Now = -1
 type Watcher struct {
 	thread  *thread
 	last    int64
-	written int // bytes of the reply being written that it has passed on
+	written int   // bytes of the reply being written that it has passed on
+	drafted int64 // the last stored event that ended one
 	backlog []Event
-	queue   chan *Event
+	queue   chan *Event // nil says that another node has stored more
 	behind  atomic.Bool
 	poll    *time.Ticker
 }
@@ -36,6 +37,7 @@ func (r *Runner) Watch(ctx context.Context, id string, after int64) (*Watcher, e
 	w := &Watcher{thread: t, last: after, queue: make(chan *Event, 128), poll: time.NewTicker(pollInterval)}
 	t.watchMu.Lock()
 	t.watchers = append(t.watchers, w)
+	t.follow()
 	t.watchMu.Unlock()
 	err := t.update(ctx, func(c *change) error {
 		if after == Now {
@@ -57,12 +59,12 @@ func (w *Watcher) Next(ctx context.Context) (Event, error) {
 	for {
 		e, err := w.next(ctx)
 		switch {
-		case e.Delta != nil && e.Delta.Offset != w.written:
+		case e.Delta != nil && e.Delta.Offset != w.written, e.after > 0 && e.after < w.drafted:
 			continue
 		case e.Delta != nil:
 			w.written += len(e.Delta.Text)
 		case e.endsDraft():
-			w.written = 0
+			w.written, w.drafted = 0, max(w.drafted, e.Seq)
 		}
 		return e, err
 	}
@@ -83,9 +85,15 @@ func (w *Watcher) missed() string {
 	return string(t.draft[w.written:])
 }
 
+func (t *thread) latest() int64 {
+	t.watchMu.Lock()
+	defer t.watchMu.Unlock()
+	return max(t.head.Load(), t.published)
+}
+
 func (w *Watcher) next(ctx context.Context) (Event, error) {
 	for len(w.backlog) == 0 {
-		if w.behind.Swap(false) && w.last < w.thread.head.Load() {
+		if w.behind.Swap(false) && w.last < w.thread.latest() {
 			if err := w.catchUp(ctx); err != nil {
 				return Event{}, err
 			}
@@ -96,11 +104,11 @@ func (w *Watcher) next(ctx context.Context) (Event, error) {
 		}
 		select {
 		case e := <-w.queue:
-			if e.Seq == 0 || e.Seq == w.last+1 {
+			if e != nil && (e.Seq == 0 || e.Seq == w.last+1) {
 				w.last = max(w.last, e.Seq)
 				return *e, nil
 			}
-			if e.Seq > w.last {
+			if e == nil || e.Seq > w.last {
 				w.behind.Store(true)
 			}
 		case <-w.poll.C:
@@ -144,9 +152,16 @@ func (t *thread) publish(e *Event) {
 	}
 	t.watchMu.Lock()
 	defer t.watchMu.Unlock()
-	if t.published = max(t.published, e.Seq); e.Delta != nil {
+	t.published = max(t.published, e.Seq)
+	t.relay(e)
+	t.show(e)
+}
+
+// show needs t.watchMu.
+func (t *thread) show(e *Event) {
+	if e != nil && e.Delta != nil {
 		t.draft = append(t.draft, e.Delta.Text...)
-	} else if e.endsDraft() {
+	} else if e != nil && e.endsDraft() {
 		t.draft = nil
 	}
 	for _, w := range t.watchers {

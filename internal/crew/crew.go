@@ -202,7 +202,7 @@ func (c *Crew) editStep(id string, was Step, change func(*record, *Step)) func(*
 	}
 }
 
-// drive has this process see to a plan, now and until it is closed. The channel is closed when it no longer does.
+// drive has this process see to a plan, now or when no other node does, until it is closed. The channel is closed when it no longer does.
 func (c *Crew) drive(id string) <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -215,7 +215,7 @@ func (c *Crew) drive(id string) <-chan struct{} {
 	d := &driver{make(chan struct{}, 1), make(chan struct{})}
 	c.drivers[id] = d
 	c.working.Go(func() {
-		c.follow(id, d)
+		c.Runner.Cluster.Hold(c.life, "plan "+id, func(held context.Context) { c.follow(held, id, d) })
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.drivers, id)
@@ -226,22 +226,22 @@ func (c *Crew) drive(id string) <-chan struct{} {
 
 // follow moves each step that can move, side by side, whenever something has happened. It also looks each second,
 // for what other processes have done and to try again what failed.
-func (c *Crew) follow(id string, d *driver) {
-	ctx, cancel := context.WithCancel(c.life)
+func (c *Crew) follow(life context.Context, id string, d *driver) {
+	ctx, cancel := context.WithCancel(life)
 	var moves sync.WaitGroup
 	defer moves.Wait()
 	defer cancel()
 	var mu sync.Mutex
 	moving := map[string]bool{} // true: it was due again meanwhile
 	complain := func(err error) {
-		if err != nil && c.life.Err() == nil && !errors.Is(err, errMoved) && !errors.Is(err, context.Canceled) && !errors.Is(err, conversation.ErrClosing) {
+		if err != nil && life.Err() == nil && !errors.Is(err, errMoved) && !errors.Is(err, context.Canceled) && !errors.Is(err, conversation.ErrClosing) {
 			slog.Error("a plan is held up, and will be tried again", "plan", id, "error", err)
 		}
 	}
 	said := ""
-	for tick := time.Tick(time.Second); c.life.Err() == nil; {
+	for tick := time.Tick(time.Second); life.Err() == nil; {
 		mu.Lock() // so that no move ends between the reading and the choosing
-		p, err := c.get(c.life, id)
+		p, err := c.get(life, id)
 		if err == nil && p.State == Working {
 			for step := range moving {
 				moving[step] = true
@@ -268,7 +268,7 @@ func (c *Crew) follow(id string, d *driver) {
 		case p.State != Working:
 			cancel()
 			moves.Wait()
-			if err = c.conclude(c.life, p); err == nil {
+			if err = c.conclude(life, p); err == nil {
 				return
 			}
 		case p.Call != "":
@@ -284,7 +284,7 @@ func (c *Crew) follow(id string, d *driver) {
 		select {
 		case <-d.wake:
 		case <-tick:
-		case <-c.life.Done():
+		case <-life.Done():
 		}
 	}
 }

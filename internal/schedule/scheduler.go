@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"chela/internal/cluster"
 	"chela/internal/conversation"
 	"chela/internal/cost"
 	"chela/internal/people"
@@ -73,8 +74,16 @@ func New(options Options) *Scheduler {
 	return s
 }
 
-// Wake makes the scheduler look at the store now.
+// Join lets other nodes wake the scheduler.
+func (s *Scheduler) Join(n *cluster.Node) { cluster.On(n, "jobs", func(struct{}) { s.wakeHere() }) }
+
+// Wake makes the scheduler look at the store now, on whichever node it runs.
 func (s *Scheduler) Wake() {
+	s.Runner.Cluster.Tell("jobs", struct{}{})
+	s.wakeHere()
+}
+
+func (s *Scheduler) wakeHere() {
 	select {
 	case s.wake <- struct{}{}:
 	default:

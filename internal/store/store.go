@@ -3,6 +3,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -14,7 +15,8 @@ import (
 	"sync"
 	"time"
 
-	_ "github.com/jackc/pgx/v5/stdlib" // the "pgx" driver
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
 	"modernc.org/sqlite"
 )
 
@@ -38,32 +40,36 @@ type DB struct {
 	postgres bool
 	reads    sync.Map // query text to *sql.Stmt
 	writer   writer
+	server   server
 }
 
 // Open opens the store and brings its schema up to date.
 func Open(ctx context.Context, home string, config Config) (*DB, error) {
-	driver, source, name := "pgx", config.URL, "in PostgreSQL"
-	if config.URL == "" {
-		name = filepath.Join(home, "chela.db")
+	db, name, connections := &DB{postgres: config.URL != ""}, "in PostgreSQL", 10 // one writes
+	var err error
+	if db.postgres {
+		if db.server.config, err = pgx.ParseConfig(config.URL); err == nil {
+			db.server.config.ConnectTimeout = cmp.Or(db.server.config.ConnectTimeout, 5*time.Second)
+			db.pool = stdlib.OpenDB(*db.server.config)
+		}
+	} else {
+		connections, name = 5, filepath.Join(home, "chela.db")
 		if err := createPrivate(name); err != nil {
 			return nil, fmt.Errorf("cannot create the store: %w", explain(err))
 		}
 		_, _ = sqlite.Fdatasync(true) // as durable, with no wait for timestamps; refused where the system lacks it
-		driver, source = "sqlite", "file:"+(&url.URL{Path: filepath.ToSlash(name)}).EscapedPath()+
+		db.pool, err = sql.Open("sqlite", "file:"+(&url.URL{Path: filepath.ToSlash(name)}).EscapedPath()+
 			"?_pragma=busy_timeout(10000)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=foreign_keys(1)"+
-			"&_pragma=wal_autocheckpoint(400)" // a short log is reused sooner, and overwriting syncs faster than appending
+			"&_pragma=wal_autocheckpoint(400)") // a short log is reused sooner, and overwriting syncs faster than appending
 	}
-	pool, err := sql.Open(driver, source)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the store %s: %w", name, err)
 	}
-	const connections = 5 // one writes
-	pool.SetMaxOpenConns(connections)
-	pool.SetMaxIdleConns(connections)
-	pool.SetConnMaxIdleTime(5 * time.Minute)
-	db := &DB{pool: pool, postgres: config.URL != ""}
+	db.pool.SetMaxOpenConns(connections)
+	db.pool.SetMaxIdleConns(connections)
+	db.pool.SetConnMaxIdleTime(5 * time.Minute)
 	if err := db.migrate(ctx, home); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot open the store %s: %w", name, explain(err)), pool.Close())
+		return nil, errors.Join(fmt.Errorf("cannot open the store %s: %w", name, explain(err)), db.pool.Close())
 	}
 	return db, nil
 }
@@ -93,7 +99,19 @@ type Row interface{ Scan(into ...any) error }
 var ErrNotFound = errors.New("not found")
 
 // All reads every row of a query through scan.
-func All[T any](ctx context.Context, db *DB, scan func(Row) (T, error), query string, args ...any) ([]T, error) {
+func All[T any](ctx context.Context, db *DB, scan func(Row) (T, error), query string, args ...any) (all []T, err error) {
+	if !db.postgres {
+		return read(ctx, db, scan, query, args)
+	}
+	scanned := false // after which there is no second try, since scan may keep count
+	err = db.server.persist(ctx, func() (bool, error) {
+		all, err = read(ctx, db, func(row Row) (T, error) { scanned = true; return scan(row) }, query, args)
+		return scanned || !broken(err), err
+	})
+	return all, err
+}
+
+func read[T any](ctx context.Context, db *DB, scan func(Row) (T, error), query string, args []any) ([]T, error) {
 	stmt, err := db.prepared(ctx, query)
 	if err != nil {
 		return nil, err

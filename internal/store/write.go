@@ -50,8 +50,10 @@ func (db *DB) Write(fn func(tx *Tx) error) error {
 	group := w.waiting
 	w.waiting = nil
 	w.mu.Unlock()
-	if err := db.commit(group...); err != nil && len(group) == 1 {
-		mine.err = err
+	if err := db.commit(group...); err != nil && (len(group) == 1 || errors.Is(err, ErrAway)) {
+		for _, each := range group {
+			each.err = err
+		}
 	} else if err != nil { // one write must not fail the others
 		for _, each := range group {
 			each.err = db.commit(each)
@@ -79,11 +81,11 @@ func (db *DB) Exec(query string, args ...any) (changed int64, err error) {
 }
 
 func (db *DB) commit(group ...*write) error {
+	if db.postgres {
+		return db.commitShared(group)
+	}
 	tx := &db.writer.tx
 	err := db.begin(tx)
-	if err != nil && db.postgres { // the server may have closed an idle connection
-		err = db.begin(tx)
-	}
 	if err != nil {
 		return explain(err)
 	}
@@ -108,11 +110,12 @@ func (db *DB) begin(tx *Tx) (err error) {
 		}
 		tx.stmts = map[string]*sql.Stmt{}
 	}
-	query := "BEGIN IMMEDIATE"
 	if db.postgres {
-		query = "BEGIN"
+		err = tx.script(beginShared)
+	} else {
+		_, err = tx.Exec("BEGIN IMMEDIATE")
 	}
-	if _, err = tx.Exec(query); err != nil {
+	if err != nil {
 		tx.discard()
 	}
 	return err

@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
+
+	"chela/internal/config"
 )
 
 // A workspace is this process's view of what is stored about one folder.
@@ -80,7 +83,7 @@ func (w *workspace) lock() (err error) {
 			return err
 		}
 	}
-	if err := lockFile(w.head, true); err != nil {
+	if err := awaitLock(w.head); err != nil {
 		return err
 	}
 	head, err := w.readHead()
@@ -107,6 +110,20 @@ func (w *workspace) lock() (err error) {
 		eachRecord(w.lastHead[12:], func(r *record) { w.calls = append(w.calls, r) })
 	}
 	return err
+}
+
+// awaitLock gives up on another node, which may be frozen for good. Its lock cannot be taken, since it would write on waking.
+func awaitLock(f *os.File) error {
+	if config.NodeName() == "" {
+		return lockFile(f, true)
+	}
+	for began := time.Now(); ; time.Sleep(time.Millisecond) {
+		if err := lockFile(f, false); err == nil {
+			return nil
+		} else if time.Since(began) > 10*time.Second {
+			return fmt.Errorf("another node has this workspace locked: %w", err)
+		}
+	}
 }
 
 func (w *workspace) readHead() ([]byte, error) {

@@ -61,7 +61,7 @@ type address struct{ URL, Key string }
 
 func (p plan) path(ending string) string {
 	sum := sha256.Sum256(fmt.Append(nil, p.file, p.Size, " ", p.size))
-	return filepath.Join(p.home, "run", fmt.Sprintf("engine-%x%s", sum[:6], ending))
+	return filepath.Join(config.RunDir(p.home), fmt.Sprintf("engine-%x%s", sum[:6], ending))
 }
 
 // engine is a llama-server that this process started.

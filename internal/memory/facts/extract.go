@@ -44,7 +44,9 @@ func (k *Keeper) wantExtraction(wait time.Duration) {
 		return
 	}
 	h.extraction = k.later(wait, func(ctx context.Context) error {
-		_, more, err := k.extract(ctx)
+		var more bool
+		var err error
+		k.Runner.Cluster.Hold(ctx, "extraction", func(ctx context.Context) { _, more, err = k.extract(ctx) })
 		h.mu.Lock()
 		h.extraction = nil
 		h.mu.Unlock()

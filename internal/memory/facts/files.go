@@ -285,16 +285,20 @@ func (f *file) write() error {
 // syncFiles takes in a person's edits, and then shows the store's changes. It returns each file's lines, and the scope's facts.
 func (k *Keeper) syncFiles(ctx context.Context, scope memory.Scope) (lines [2][]line, all []memory.Entry, err error) {
 	lock := flock.New(filepath.Join(k.Runner.Agents.Folder(scope.Agent), ".memory.lock"))
-	if err := lock.Lock(); err == nil { // in a folder that cannot be written, no process can race
-		defer lock.Close()
-	}
+	defer lock.Close()
+	wait, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	_, unlocked := lock.TryLockContext(wait, 2*time.Millisecond) // in a folder that cannot be written, no process can race
 	files := make([]*file, 2)
 	for i, name := range []string{userFile, memoryFile} {
 		if files[i], err = k.open(ctx, scope, name); err != nil {
 			return lines, nil, err
 		}
 	}
-	if err := k.takeEdits(ctx, scope, files); err != nil {
+	if errors.Is(unlocked, context.DeadlineExceeded) { // a frozen process must hold up no turn, and a later sync does the rest
+		all, err = k.facts(ctx, scope, false)
+		return [2][]line{files[0].lines, files[1].lines}, all, err
+	} else if err := k.takeEdits(ctx, scope, files); err != nil {
 		return lines, nil, err
 	}
 	if all, err = k.facts(ctx, scope, false); err != nil {

@@ -30,6 +30,12 @@ const t = words({
   waiting: ["等待中", "等待中", "待機中"],
   "Send again": ["重新发送", "重新傳送", "再送信"],
   "Send all again": ["全部重新发送", "全部重新傳送", "すべて再送信"],
+  Nodes: ["节点", "節點", "ノード"],
+  draining: ["正在退出", "正在退出", "終了処理中"],
+  lost: ["失联", "失聯", "応答なし"],
+  "Version {version}": ["版本 {version}", "版本 {version}", "バージョン {version}"],
+  "Bots: {bots}": ["机器人：{bots}", "機器人：{bots}", "ボット：{bots}"],
+  "Starts the scheduled jobs": ["负责启动定时任务", "負責啟動排程工作", "定期ジョブを担当"],
   Safety: ["安全", "安全", "安全性"],
   Sandbox: ["沙箱", "沙箱", "サンドボックス"],
   "commands are confined": ["命令已隔离", "指令已隔離", "コマンドは隔離済み"],
@@ -132,6 +138,34 @@ function Letters() {
   );
 }
 
+function Nodes() {
+  const nodes = api.useQuery("get", "/api/nodes", {}, live).data ?? [];
+  return (
+    nodes.length > 1 && (
+      <Section title={t("Nodes")}>
+        <ul className="list">
+          {nodes.map(({ name, version, state, seen, bots, jobs }) => (
+            <Item key={`${name} ${seen}`} name={name} state={t(state)} tone={({ ready: "good", draining: "warn", lost: "bad" } as const)[state]}>
+              <small>
+                {[
+                  t("Version {version}", { version }),
+                  bots?.length && t("Bots: {bots}", { bots: bots.join(", ") }),
+                  jobs && t("Starts the scheduled jobs"),
+                ]
+                  .filter(Boolean)
+                  .join(" · ")}
+              </small>
+              <small>
+                {t("Last heard from:")} <Time at={seen} />
+              </small>
+            </Item>
+          ))}
+        </ul>
+      </Section>
+    )
+  );
+}
+
 export function Health() {
   const status = api.useQuery("get", "/api/status", {}, live);
   const channels = api.useQuery("get", "/api/channels", {}, live);
@@ -202,6 +236,7 @@ export function Health() {
           )}
         </Loaded>
       </Section>
+      <Nodes />
       <Letters />
       <Section title={t("Safety")}>
         <Loaded query={threats}>
