@@ -45,7 +45,7 @@ func Main() int {
 	})
 	root.AddCommand(chatCommand(), askCommand(), setupCommand(), modelCommand(), serveCommand(), webCommand(), tokenCommand(), statusCommand(), doctorCommand(), usageCommand(),
 		conversationsCommand(), channelCommand(), pairCommand(), peopleCommand(),
-		browserCommand(), undoCommand(), approvalsCommand(), answerCommand(true), answerCommand(false), grantCommand(), secretCommand(), threatCommand(),
+		browserCommand(), odooCommand(), undoCommand(), approvalsCommand(), answerCommand(true), answerCommand(false), grantCommand(), secretCommand(), threatCommand(),
 		jobCommand(), taskCommand(), memoryCommand(), wikiCommand(), voiceCommand(), outboxCommand(), serviceCommand(), auditCommand(), monitorCommand(), replayCommand(), soulCommand(), drillCommand(), importCommand())
 	root.AddCommand(slices.Concat(skillCommands(), mcpCommands(), doorCommands(), crewCommands(), learnCommands())...)
 	root.AddCommand(openCommand(), stopCommand(), updateCommand())

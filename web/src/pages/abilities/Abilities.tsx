@@ -5,6 +5,7 @@ import { Learning } from "../learning/Learning";
 import { Persona } from "../learning/Persona";
 import { Standing } from "../learning/Standing";
 import "./abilities.css";
+import { Odoo } from "./Odoo";
 import { Servers } from "./Servers";
 import { Skills } from "./Skills";
 import { Tools } from "./Tools";
@@ -22,6 +23,7 @@ export default function Abilities() {
   const tabs: [string, string][] = [
     ["/abilities/skills", t("Skills")],
     ["/abilities/mcp", t("MCP servers")],
+    ["/abilities/odoo", "Odoo"],
     ["/abilities/tools", t("Tools")],
     ["/abilities/learning", t("Learning")],
     ["/abilities/standing", t("Standing")],
@@ -31,6 +33,7 @@ export default function Abilities() {
     <Page title={t("Abilities")} tabs={tabs}>
       <Switch>
         <Route path="/abilities/mcp" component={Servers} />
+        <Route path="/abilities/odoo" component={Odoo} />
         <Route path="/abilities/tools" component={Tools} />
         <Route path="/abilities/learning" component={Learning} />
         <Route path="/abilities/standing" component={Standing} />
