@@ -19,7 +19,7 @@ var floors = [][]string{
 	{"mailbox"},
 	{"picture", "compact", "document"},
 	{"journal", "people", "cluster"}, // ground
-	{"sandbox", "secret"}, // and below it
+	{"sandbox", "secret"},            // and below it
 	{"tool"}, {"llm"}, {"config"},
 	{"store", "service", "update", "calendar"}, {"seedtest", "textfile", "markdown", "egress", "scan", "tether", "when", "engine"},
 }

@@ -103,7 +103,7 @@ func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
 		Downloadable: proxy.Downloadable,
 		Policy:       live.policy, Secrets: live.knownSecrets,
 	}
-	slog.SetDefault(slog.New(slog.NewTextHandler(redacted{log, gate}, nil)))
+	slog.SetDefault(live.logger(log, gate))
 	commands := shell.New(a.sandbox)
 	tools := slices.Concat(files.Tools(), basic.Tools(), commands.Tools(), live.webTools(), []tool.Tool{history.Tool(a.db), live.brains.Tool()})
 	for i := range tools {
@@ -126,6 +126,7 @@ func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
 	}
 	a.openChannels()
 	a.openMail()
+	a.openOdoo()
 	board := a.plan()
 	a.keepFacts()
 	a.openWiki()

@@ -24,6 +24,7 @@ import (
 	"chela/internal/schedule"
 	"chela/internal/server"
 	"chela/internal/store"
+	"chela/internal/telemetry"
 	"chela/internal/tools/desktop"
 	"chela/internal/tools/web"
 	"chela/internal/voice"
@@ -50,6 +51,8 @@ type Config struct {
 	Voice    voice.Config            `toml:"voice"`
 	Browser  browser.Config          `toml:"browser"`
 	Desktop  desktop.Config          `toml:"desktop"`
+	Log      LogConfig               `toml:"log"`
+	Traces   telemetry.Config        `toml:"traces"`
 	Store    store.Config            `toml:"store"`
 
 	home string
@@ -60,7 +63,9 @@ func defaults(home string) Config {
 }
 
 // needsRestart lists the keys and tables that are read only at the start.
-func needsRestart() []string { return []string{"server.listen", "store", "sandbox", "schedule.zone"} }
+func needsRestart() []string {
+	return []string{"server.listen", "store", "sandbox", "schedule.zone", "log"}
+}
 
 // LoadConfig reads a home's settings, and returns them with the lookup of its variables.
 func LoadConfig(home string) (Config, func(string) string, error) {
@@ -122,6 +127,7 @@ func (c Config) secrets(getenv func(string) string) []string {
 		values = append(values, search.APIKey)
 	}
 	values = slices.AppendSeq(values, maps.Values(c.Schedule.Webhooks))
+	values = slices.AppendSeq(values, maps.Values(c.Traces.Headers))
 	values = slices.Concat(values, []string{c.Memory.Embeddings.APIKey, c.Voice.Hear.APIKey, c.Voice.Speak.APIKey, c.Mail.Password}, c.Skills.secrets(), c.MCP.secrets(), c.A2A.secrets(), c.Channels.secrets())
 	if u, err := url.Parse(c.Store.URL); err == nil {
 		password, _ := u.User.Password()

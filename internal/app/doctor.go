@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -15,12 +16,14 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"golang.org/x/sync/errgroup"
 
 	"chela/internal/channel"
 	"chela/internal/channel/platforms"
 	"chela/internal/config"
 	"chela/internal/llm/provider"
+	"chela/internal/secret"
 	"chela/internal/settings"
 )
 
@@ -46,9 +49,10 @@ type Finding struct {
 // Doctor looks a home over, also one that Chela cannot start on. bots are the daemon's, if one runs. With fix, it mends what loses nothing.
 func Doctor(ctx context.Context, home string, bots []channel.State, fix bool) []Finding {
 	checks := []Check{{Name: "Permissions", Look: func(context.Context) (string, error) { return checkModes(home, fix) }}}
-	_, _, err := LoadConfig(home)
-	checks = append(checks, known("Settings", "they are valid", err))
+	current, _, err := LoadConfig(home)
+	checks = append(checks, Check{Name: "Disk", Look: func(context.Context) (string, error) { return checkDisk(home) }}, known("Settings", "they are valid", err))
 	if err == nil {
+		checks = append(checks, Check{Name: "Daemon", Look: func(ctx context.Context) (string, error) { return checkDaemon(ctx, home, current.Server.Listen) }})
 		if a, err := Open(ctx, home, io.Discard); err != nil {
 			checks = append(checks, known("Store", "", err))
 		} else {
@@ -106,15 +110,52 @@ func checkModes(home string, fix bool) (string, error) {
 	return "only you can read the keys and the store", nil
 }
 
+// checkDisk also writes, since a mount or a folder's owner can forbid that.
+func checkDisk(home string) (string, error) {
+	if _, err := os.Stat(home); errors.Is(err, os.ErrNotExist) {
+		return "the home is not made yet", nil
+	}
+	free, total := diskSpace(home)
+	if troubles := machineTroubles(free, total, "", "", 1); troubles != nil {
+		return "", errors.New(troubles[0])
+	}
+	probe, err := os.CreateTemp(home, ".doctor-")
+	if err != nil {
+		return "", fmt.Errorf("%s cannot be written (%w); check its owner and its mount", home, errors.Unwrap(err))
+	}
+	return humanize.Bytes(free) + " are free", errors.Join(probe.Close(), os.Remove(probe.Name()))
+}
+
+func checkDaemon(ctx context.Context, home, listen string) (string, error) {
+	if daemon, err := FindDaemon(ctx, home); err != nil {
+		return "", err
+	} else if daemon != nil {
+		return "it runs at " + daemon.URL, nil
+	}
+	listener, err := net.Listen("tcp", listen)
+	if err != nil {
+		return "", fmt.Errorf("it could not start: %w; change listen under [server]", err)
+	}
+	return "it is not running; `chela serve` can listen on " + listen, listener.Close()
+}
+
 func (a *App) machineChecks() []Check {
 	return []Check{
 		{Name: "Store", Look: a.db.Check},
-		{Name: "Disk", Look: func(context.Context) (string, error) {
-			free, total := diskSpace(a.live.home)
-			if troubles := machineTroubles(free, total, "", "", 1); troubles != nil {
-				return "", errors.New(troubles[0])
+		{Name: "Vault", Look: func(context.Context) (string, error) {
+			entries, err := a.runner.Guard.Vault.All()
+			if locked := slices.DeleteFunc(slices.Clone(entries), func(e secret.Entry) bool { return !e.Locked }); len(locked) > 0 {
+				return "", fmt.Errorf("its key does not open %d of its secrets, such as %s; restore vault.key or CHELA_VAULT_KEY, or set them again", len(locked), locked[0].Name)
 			}
-			return humanize.Bytes(free) + " are free", nil
+			return fmt.Sprintf("it holds %s, none locked", english.Plural(len(entries), "secret", "")), err
+		}},
+		{Name: "Agents", Look: func(context.Context) (string, error) {
+			names, err := a.runner.Agents.List()
+			for _, name := range names {
+				_, _, broken := a.runner.Inventory(name) // which reads what a turn does before its first call
+				err = errors.Join(err, broken)
+			}
+			return "the files and rules of " + english.Plural(len(names), "agent", "") + " can be read", err
 		}},
 		{Name: "Sandbox", Look: func(context.Context) (string, error) {
 			status := a.sandbox.Status()

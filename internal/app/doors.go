@@ -29,6 +29,7 @@ func (c A2AConfig) secrets() (values []string) {
 func (a *App) openDoors() {
 	tokens := &token.Keeper{Runner: a.runner}
 	a.routes = append(a.routes, tokens.Routes)
+	a.openOperations(tokens)
 	door := sync.OnceValue(func() *mcp.Door {
 		return &mcp.Door{Runner: a.runner, Tokens: tokens, API: client.Local(a.Handler), Version: Version()}
 	})

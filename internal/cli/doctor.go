@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +19,7 @@ import (
 func doctorCommand() *cobra.Command {
 	var fix, asJSON bool
 	cmd := &cobra.Command{
-		Use: "doctor", Short: "Check the settings, models, bots, sandbox, store and outside programs", Args: cobra.NoArgs,
+		Use: "doctor", Short: "Check the settings, keys, models, bots, sandbox, disk, store and outside programs", Args: cobra.NoArgs,
 		Long: "Each key of each model makes one tiny call. The exit code is 1 if there is a problem; a program that only an unused feature needs is merely absent.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
@@ -28,11 +30,14 @@ func doctorCommand() *cobra.Command {
 			var bots []channel.State
 			daemon, err := app.FindDaemon(ctx, home)
 			if daemon != nil {
-				bots, err = client.Do[[]channel.State](ctx, client.New(daemon.URL, daemon.Token), http.MethodGet, "/api/channels", nil)
+				asking, cancel := context.WithTimeout(ctx, 10*time.Second)
+				defer cancel()
+				bots, err = client.Do[[]channel.State](asking, client.New(daemon.URL, daemon.Token), http.MethodGet, "/api/channels", nil)
 			}
 			findings := app.Doctor(ctx, home, bots, fix)
-			if err != nil {
-				findings = append(findings, app.Finding{Name: "Daemon", State: "problem", Text: err.Error()})
+			if daemon != nil && err != nil {
+				findings = append(slices.DeleteFunc(findings, func(f app.Finding) bool { return f.Name == "Daemon" }),
+					app.Finding{Name: "Daemon", State: "problem", Text: "it runs but does not answer, so restart it: " + err.Error()})
 			}
 			err = printList(findings, asJSON, "", "CHECK STATE FOUND", func(f app.Finding) []string { return []string{f.Name, f.State, f.Text} })
 			if err == nil && slices.ContainsFunc(findings, func(f app.Finding) bool { return f.State == "problem" }) {

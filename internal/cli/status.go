@@ -8,8 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"chela/internal/app"
 	"chela/internal/channel"
 	"chela/internal/client"
 	"chela/internal/llm/route"
@@ -17,8 +19,9 @@ import (
 )
 
 func statusCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "status", Short: "Show the sandbox and the health of models and chat apps", Args: cobra.NoArgs,
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use: "status", Short: "Show the daemon, its work, the health of models and chat apps, and what is wrong", Args: cobra.NoArgs,
 		RunE: connected(func(ctx context.Context, api *client.Client, _ []string) error {
 			status, err := api.Status(ctx)
 			if err != nil {
@@ -28,9 +31,22 @@ func statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			work, err := client.Do[app.Operations](ctx, api, http.MethodGet, "/api/operations", nil)
+			if err != nil {
+				return err
+			} else if asJSON {
+				return printJSON(map[string]any{"daemon": api.Daemon(), "status": status, "operations": work, "channels": channels})
+			}
+			daemon := "not running; chat apps and jobs need `chela serve`"
+			if api.Daemon() != "" {
+				daemon = api.Daemon() + ", since " + minute(work.Started)
+			}
 			lines := []string{
 				"Version:  " + status.Version,
-				"Daemon:   " + cmp.Or(api.Daemon(), "not running; chat apps need `chela serve`"),
+				"Daemon:   " + daemon,
+				"Store:    " + work.Store + "; " + humanize.Bytes(work.Free) + " free in the home",
+				fmt.Sprintf("Turns:    %d open, %d waiting for approval", work.Turns, work.Approvals),
+				fmt.Sprintf("Jobs:     %d, of which %d late", work.Jobs, work.Late),
 				"Model:    " + status.Model + status.Problem,
 			}
 			for _, h := range status.Models {
@@ -42,10 +58,15 @@ func statusCommand() *cobra.Command {
 			for _, c := range channels {
 				lines = append(lines, describeChannel(c)...)
 			}
+			for _, trouble := range work.Troubles {
+				lines = append(lines, "Trouble:  "+trouble)
+			}
 			_, err = fmt.Println(tui.Printable(strings.Join(lines, "\n")))
 			return err
 		}),
 	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
 }
 
 func describeHealth(h route.Health) string {

@@ -102,6 +102,10 @@ func choices(id string) (all []string) {
 		for _, p := range platforms.All() {
 			all = append(all, p.Name)
 		}
+	case "log.format":
+		return []string{"text", "json"}
+	case "log.level":
+		return []string{"debug", "info", "warn", "error"}
 	case "mcp.transport":
 		return []string{"stdio", "http", "sse"}
 	case "voice.replies":
