@@ -10,7 +10,7 @@ import (
 // floors is the house from the top down. A package imports only from its own tree and from floors below.
 var floors = [][]string{
 	{"cli"}, {"migrate"}, {"tui"}, {"app"}, {"protocol", "settings"}, {"client"},
-	{"learn"}, {"crew"},
+	{"learn", "privacy"}, {"crew"},
 	{"channel", "schedule", "memory", "task", "skill", "connect", "token", "webapp", "voice", "browser", "telemetry"}, {"server"}, // doors, and faculties with routes of their own
 	{"watch"},
 	{"tools", "undo", "audit", "brain"}, // faculties
@@ -21,7 +21,7 @@ var floors = [][]string{
 	{"journal", "people", "cluster"}, // ground
 	{"sandbox", "secret"},            // and below it
 	{"tool"}, {"llm"}, {"config"},
-	{"store", "service", "update", "calendar"}, {"seedtest", "textfile", "markdown", "egress", "scan", "tether", "when", "engine"},
+	{"store", "service", "update", "calendar"}, {"archive"}, {"seedtest", "textfile", "markdown", "egress", "scan", "tether", "when", "engine"},
 }
 
 // only narrows what some packages may import.

@@ -45,6 +45,10 @@ type DB struct {
 
 // Open opens the store and brings its schema up to date.
 func Open(ctx context.Context, home string, config Config) (*DB, error) {
+	return open(ctx, home, config, (*DB).migrate)
+}
+
+func open(ctx context.Context, home string, config Config, ready func(*DB, context.Context, string) error) (*DB, error) {
 	db, name, connections := &DB{postgres: config.URL != ""}, "in PostgreSQL", 10 // one writes
 	var err error
 	if db.postgres {
@@ -68,7 +72,7 @@ func Open(ctx context.Context, home string, config Config) (*DB, error) {
 	db.pool.SetMaxOpenConns(connections)
 	db.pool.SetMaxIdleConns(connections)
 	db.pool.SetConnMaxIdleTime(5 * time.Minute)
-	if err := db.migrate(ctx, home); err != nil {
+	if err := ready(db, ctx, home); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the store %s: %w", name, explain(err)), db.pool.Close())
 	}
 	return db, nil
