@@ -72,6 +72,8 @@ type App struct {
 	routes  []func(huma.API)
 	doors   map[string]http.Handler
 	closers []func()
+	// forget ends what they hold open for a person who is being erased.
+	forget []func(person string)
 	// checks return what `chela doctor` looks at, as the settings stand.
 	checks []func() []Check
 }
@@ -139,6 +141,7 @@ func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
 	a.openVoice()
 	a.openDoors()
 	a.openWeb()
+	a.openData()
 	a.routes = append(a.routes, a.nodeRoutes, a.importRoutes)
 	a.routes = append(a.routes, a.jobs.Routes, board.Routes, a.memoryAPI().Routes, a.factRoutes, a.embedRoutes, a.wiki.Routes)
 	a.Handler = server.New(server.Options{Runner: a.runner, Version: Version(), Ledger: ledger, Health: live.health, Undoable: a.undoable,

@@ -27,6 +27,7 @@ func (a *App) openBrowser() {
 	a.runner.Extend(func(turn guard.Turn) conversation.Offer { return b.Offer(turn, a.undo.Wrap) })
 	a.runner.Tools[slices.IndexFunc(a.runner.Tools, func(t tool.Tool) bool { return t.Name == "web_fetch" })] = web.Fetch(b.Render)
 	a.routes, a.closers = append(a.routes, b.Routes), append(a.closers, b.Close)
+	a.forget = append(a.forget, b.Forget)
 	a.checks = append(a.checks, func() []Check {
 		if settings().Disabled {
 			return nil

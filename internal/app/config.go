@@ -20,6 +20,7 @@ import (
 	"chela/internal/learn"
 	"chela/internal/llm/route"
 	"chela/internal/memory/wiki"
+	"chela/internal/privacy"
 	"chela/internal/sandbox"
 	"chela/internal/schedule"
 	"chela/internal/server"
@@ -54,6 +55,8 @@ type Config struct {
 	Log      LogConfig               `toml:"log"`
 	Traces   telemetry.Config        `toml:"traces"`
 	Store    store.Config            `toml:"store"`
+
+	Retention privacy.Retention `toml:"retention"`
 
 	home string
 }

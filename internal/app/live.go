@@ -34,6 +34,8 @@ type live struct {
 	// listening is the daemon's address, and edited tells it that the settings were read anew.
 	listening *net.TCPAddr
 	edited    chan struct{}
+	// retained, if set, is told that [retention] has changed.
+	retained func()
 
 	mu       sync.Mutex
 	stamp    stamp
@@ -60,6 +62,9 @@ func stampOf(home string) (s stamp) {
 }
 
 func (m *live) use(settings Config, getenv func(string) string) {
+	if settings.Retention != m.settings.Retention && m.retained != nil {
+		m.retained()
+	}
 	m.settings, m.getenv, m.router = settings, getenv, nil
 	if len(settings.Models) > 0 {
 		m.router = route.New(settings.Models, settings.Routing, m.open)

@@ -250,6 +250,11 @@ func (b *Browser) lost(c *chromium) {
 // Close ends every session.
 func (b *Browser) Close() { b.closeIf(func(*session) bool { return true }) }
 
+// Forget closes the pages of one person or room.
+func (b *Browser) Forget(owner string) {
+	b.closeIf(func(s *session) bool { return s.holder.Owner == owner })
+}
+
 // line makes a page's text one line of about n bytes at most.
 func line(text string, n int) string {
 	if text = textfile.OneLine(text); len(text) > n {

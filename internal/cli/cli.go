@@ -52,6 +52,7 @@ func Main() int {
 	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], cobra.ShellCompRequestCmd) {
 		addCompletions(root)
 	}
+	root.AddCommand(dataCommands()...)
 	switch err := root.ExecuteContext(ctx); {
 	case err == nil:
 		return 0

@@ -50,6 +50,7 @@ func peopleCommand() *cobra.Command {
 			return change(ctx, api, http.MethodDelete, "/api/people/"+url.PathEscape(args[0]), nil, args[0]+" is a stranger again.")
 		}),
 	})
+	cmd.AddCommand(personalDataCommands()...)
 	return cmd
 }
 

@@ -51,6 +51,7 @@ type Body struct {
 	Spend    *Spend        `json:"spend,omitempty"`
 
 	Compaction *Compaction `json:"compaction,omitempty"`
+	Erasure    *Erasure    `json:"erasure,omitempty"`
 
 	// These two are live.
 	Delta  *Delta  `json:"delta,omitempty"`

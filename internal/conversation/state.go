@@ -87,6 +87,8 @@ func (s *state) apply(e Event) {
 		s.usePrompt(*e.Prompt)
 	case e.Compaction != nil:
 		s.applyCompaction(e)
+	case e.Erasure != nil:
+		s.applyErasure(e)
 	case e.Spend != nil:
 		if s.used = s.used.Plus(e.Spend.Usage); s.turn != nil && s.turn.first.From.ID == e.Spend.Person {
 			s.turn.usage = s.turn.usage.Plus(e.Spend.Usage)

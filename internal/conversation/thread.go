@@ -118,7 +118,7 @@ func (t *thread) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	after := t.row.Head
+	after, known := t.row.Head, t.loaded
 	if !t.loaded {
 		t.state, after = state{room: people.IsRoom(row.Owner)}, row.Base
 		t.bytes.Store(0)
@@ -139,6 +139,8 @@ func (t *thread) load(ctx context.Context) error {
 			}
 			if err != nil {
 				return err
+			} else if e.Erasure != nil && known { // another process erased some of what this one holds
+				return t.load(ctx)
 			}
 			t.state.apply(e)
 			t.weigh(e, record)

@@ -97,9 +97,9 @@ func Renew(db *store.DB, id string, lease Lease) error {
 	return err
 }
 
-// Retitle replaces a conversation's title, which is no part of its chain.
+// Retitle replaces a conversation's title, which is no part of its chain, unless the words that it came from are erased.
 func Retitle(db *store.DB, id, title string) error {
-	_, err := db.Exec(`UPDATE conversations SET title = $2 WHERE id = $1`, id, title)
+	_, err := db.Exec(`UPDATE conversations SET title = $2 WHERE id = $1 AND erased = 0`, id, title)
 	return err
 }
 

@@ -76,6 +76,8 @@ func describe(e conversation.Event) (style, string) {
 		return faint, fmt.Sprintf("%s by %s: %s", e.Spend.Purpose, e.Spend.Model, cost.Describe(e.Spend.Usage))
 	case e.Compaction != nil:
 		return yellow, strings.TrimSpace(e.Compaction.String() + " " + e.Compaction.Problem + "\n" + e.Compaction.Digest.Summary)
+	case e.Erasure != nil:
+		return yellow, "earlier events were erased"
 	case e.Action != nil:
 		return yellow, fmt.Sprintf("%s: %s (by %s)\n%s", e.Action.Kind, e.Action.Detail, cmp.Or(e.Action.By, "Chela"), e.Action.Text)
 	}

@@ -256,6 +256,7 @@ func (r *restorer) copy(j *job, data []byte) (err error) {
 			return err
 		}
 		r.copies = zip.NewWriter(r.file)
+		_ = r.copies.SetComment(r.root.Name()) // for Forget; no path is too long
 	}
 	header := &zip.FileHeader{Name: j.path, Modified: time.Unix(0, j.now.Mtime)}
 	header.SetMode(j.now.Mode)
