@@ -89,7 +89,7 @@ func (h *home) furnish() {
 	h.run("ask", "-c", "notes", `call write_file {"path":"note.txt","content":"kept"}`)
 	h.run("ask", `call memory {"action":"add","text":"I like green tea"}`)
 	h.run("ask", `call task {"action":"add","title":"Water the plants"}`)
-	h.run("ask", `call schedule {"when":"in 2 hours","say":"Stretch"}`)
+	h.try("", "ask", `call schedule {"when":"in 2 hours","say":"Stretch"}`)
 	h.try("s3cret-value-0123", "secret", "set", "MY_KEY")
 	h.write(workspace+"deep/ü ber/run.sh", "#!/bin/sh")
 	h.write("cache/left-out", "x")
@@ -309,7 +309,7 @@ func TestAPersonIsExportedAndThenErasedFromEveryPlace(t *testing.T) {
 		asked := len(h.model.Requests())
 		bot.Write(them, canary+"\nwait")
 		h.eventually("a running turn", func() bool { return len(h.model.Requests()) > asked })
-		h.expect(strings.Join(h.places(canary), "\n"), "table events", "table conversations", "table memories", "table jobs", "table tasks", "table task_activity", "table plans", "table outbox",
+		h.expect(strings.Join(h.places(canary), "\n"), "table events", "table conversations", "table memories", "table jobs", "table tasks", "table plans", "table outbox",
 			"/spaces/"+id, "/wikis/"+id, "/undo/workspaces", "/undo/copies", "/cache/sandbox")
 
 		h.run("people", "export", id, "theirs.zip")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -33,18 +34,18 @@ func alone(ctx context.Context, home string) (release func(), err error) {
 	return release, nil
 }
 
+// checkAlone tries the lock that each process holds, on any node.
 func checkAlone(home string) error {
-	entries, err := os.ReadDir(runDir(home))
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), "node-") {
-			probe := flock.New(filepath.Join(runDir(home), entry.Name()), flock.SetFlag(os.O_RDONLY))
-			free, gone := probe.TryRLock()
-			if probe.Close(); !free && gone == nil {
-				return fmt.Errorf("another chela command, such as a chat, is using %s; end it first", home)
+	return filepath.WalkDir(filepath.Join(home, "run"), func(name string, entry fs.DirEntry, _ error) error {
+		if entry != nil && !entry.IsDir() && strings.HasPrefix(entry.Name(), "node-") {
+			probe := flock.New(name, flock.SetFlag(os.O_RDONLY))
+			defer probe.Close()
+			if free, gone := probe.TryRLock(); !free && gone == nil {
+				return fmt.Errorf("another chela command or node is using %s; end it first", home)
 			}
 		}
-	}
-	return err
+		return nil
+	})
 }
 
 // storeOf reads only a home's [store] table, since the rest may need variables that this machine lacks as yet.

@@ -33,7 +33,7 @@ func exec(t *testing.T, db *store.DB, query string, args ...any) {
 func TestADumpCoversEveryTable(t *testing.T) {
 	db := storetest.SQLite(t)
 	listed, err := db.Tables(t.Context())
-	all, unread := store.All(t.Context(), db, store.Value[string], `SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('goose_db_version', 'nodes', 'node_holds', 'writers') ORDER BY name`)
+	all, unread := store.All(t.Context(), db, store.Value[string], `SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('goose_db_version', 'sqlite_sequence', 'nodes', 'node_holds', 'writers') ORDER BY name`)
 	if must(t, err, unread); !slices.Equal(all, slices.Sorted(slices.Values(listed))) {
 		t.Fatalf("the store has %v, and a dump %v", all, listed)
 	}

@@ -21,6 +21,7 @@ const labels = {
   "audited action": ["审计操作", "稽核動作", "監査対象の操作"],
   "side work": ["后台调用", "背景呼叫", "補助的な処理"],
   summary: ["概括", "摘要", "要約"],
+  erasure: ["清除", "清除", "消去"],
   "history brought along": ["带入的历史", "帶入的歷史", "持ち込まれた履歴"],
 } as const;
 
@@ -62,6 +63,7 @@ export const kinds: Record<string, keyof typeof labels> = {
   action: "audited action",
   spend: "side work",
   compaction: "summary",
+  erasure: "erasure",
   history: "history brought along",
 };
 

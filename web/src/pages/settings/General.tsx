@@ -6,6 +6,7 @@ import { useStore } from "../../store";
 import { Button, Field, Loaded, Section, toast, useAction } from "../../ui/kit";
 import { words } from "../../words";
 import { Ask } from "./Ask";
+import { Backup } from "./Backup";
 
 const t = words({
   Appearance: ["外观", "外觀", "表示"],
@@ -77,6 +78,7 @@ export function General() {
         <p className="soft">{t("Its name, its manner and your standing instructions. A change counts from the next message.")}</p>
         <Loaded query={personas}>{(all) => all?.map((persona) => <Persona key={persona.agent} {...persona} />)}</Loaded>
       </Section>
+      <Backup />
       {adding && (
         <Ask title={t("New agent")} submit={(field) => create(field("name"))} onClose={() => setAdding(false)}>
           <Field label={t("Name")} hint={t("Small letters, digits, - and _. An agent has a persona, a workspace and rules of its own.")}>
