@@ -21,6 +21,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"chela/internal/cluster"
 	"chela/internal/conversation"
 	"chela/internal/llm/llmtest"
@@ -255,6 +257,42 @@ func TestNodesDrainIntoOneAnother(t *testing.T) {
 	c.expect(staying.call("GET", "/api/nodes", ""), `"jobs":true`, `!"lost"`, `!"draining"`)
 	c.goOn(3)
 	c.check(staying)
+}
+
+func TestNodesTakeUpAPlanWhoseNodeDiedBetweenItsTurns(t *testing.T) {
+	h := newHome(t, crewed())
+	h.store.URL = onPostgres(h)
+	h.configure("")
+	h.needSandbox()
+	a, b := h.serveAs("a"), h.serveAs("b")
+	path := a.conversation("work")
+	next := b.stream(path)
+	task := fields{"task": "hello", "test": "echo >> tested; test $(wc -l < tested) -gt 1 || sleep 600"}
+	a.call("POST", path+"/messages", fmt.Sprintf(`{"text":%q}`, order("delegate", fields{"tasks": []fields{task}, "background": true})))
+	h.eventually("the step's test", func() bool { return h.read(workspace+"tested") != "" })
+	a.end(syscall.SIGKILL)
+	h.expect(next(ofKind("notice")).Notice.Text, "You said: hello")
+}
+
+func TestNodesWaitForNoFileLockOfOneThatIsFrozen(t *testing.T) {
+	h := newHome(t, obedient)
+	h.store.URL = onPostgres(h)
+	h.configure("")
+	h.env = append(h.env, "CHELA_NODE=a")
+	h.write("agents/main/USER.md", "canary")
+	h.write("agents/main/wiki/page.md", "A page.")
+	h.run("ask", writes("note", "one"))
+	heads, _ := filepath.Glob(h.path("undo/*/*/head"))
+	for _, path := range append(heads, h.path("agents/main/.memory.lock"), h.path("agents/main/wiki/.lock")) {
+		lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
+		h.must(lock.Lock())
+		defer lock.Close()
+	}
+	h.expect(h.run("ask", writes("note", "two")), "another node has this workspace locked")
+	h.expect(h.lastRequest().System, "canary")
+	if note := h.read(workspace + "note"); note != "one" {
+		t.Fatal("the note says ", note)
+	}
 }
 
 func TestNodesNeedPostgres(t *testing.T) {

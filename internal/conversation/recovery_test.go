@@ -3,6 +3,7 @@ package conversation
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -111,6 +112,36 @@ func TestAHolderFrozenPastItsLeaseIsFencedOff(t *testing.T) {
 		w.must(other.audit())
 		if w.acts.Load() != 1 {
 			t.Fatalf("the effect happened %d times", w.acts.Load())
+		}
+	})
+}
+
+func TestAMessageStoredBesideALostRunIsNotStranded(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, db *store.DB) {
+		asked := make(chan struct{})
+		var requests atomic.Int64
+		w := newWorld(t, db, func(r llmtest.Request) llmtest.Reply {
+			if requests.Add(1) == 1 {
+				close(asked)
+				<-r.Ctx.Done()
+			}
+			return llmtest.Reply{Text: "done"}
+		})
+		frozen, other := w.start(), w.start()
+		seq := frozen.send(owner, "go")
+		<-asked
+		thread := frozen.acquire(frozen.id)
+		held := &thread.running.held
+		held.committing.Lock() // so that the run cannot leave
+		defer held.committing.Unlock()
+		thread.mu.Lock()
+		_, err := db.Exec(`UPDATE conversations SET due = 1 WHERE id = $1`, frozen.id)
+		w.must(errors.Join(err, other.sweep(t.Context())))
+		other.answer(seq)
+		thread.mu.Unlock()
+		frozen.send(owner, "more")
+		if open, err := journal.Unfinished(t.Context(), db); len(open) != 1 {
+			t.Fatal("no sweep would find the message", err)
 		}
 	})
 }

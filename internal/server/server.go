@@ -161,7 +161,7 @@ func statusOf(err error) int {
 		return http.StatusRequestEntityTooLarge
 	case errors.Is(err, journal.ErrDuplicate):
 		return http.StatusConflict
-	case errors.Is(err, conversation.ErrClosing):
+	case errors.Is(err, conversation.ErrClosing), errors.Is(err, store.ErrAway):
 		return http.StatusServiceUnavailable
 	case errors.Is(err, store.ErrFull):
 		return http.StatusInsufficientStorage

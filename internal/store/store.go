@@ -107,9 +107,17 @@ func All[T any](ctx context.Context, db *DB, scan func(Row) (T, error), query st
 	if !db.postgres {
 		return read(ctx, db, scan, query, args)
 	}
-	scanned := false // after which there is no second try, since scan may keep count
+	scanned := false
+	var refused error
 	err = db.server.persist(ctx, func() (bool, error) {
-		all, err = read(ctx, db, func(row Row) (T, error) { scanned = true; return scan(row) }, query, args)
+		all, err = read(ctx, db, func(row Row) (v T, _ error) {
+			scanned = true
+			v, refused = scan(row)
+			return v, refused
+		}, query, args)
+		if scanned && refused == nil && broken(err) { // there is no second try, since scan may keep count
+			err = fmt.Errorf("%w: %w", ErrAway, err)
+		}
 		return scanned || !broken(err), err
 	})
 	return all, err

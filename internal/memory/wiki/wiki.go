@@ -25,6 +25,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"chela/internal/compact"
+	"chela/internal/config"
 	"chela/internal/conversation"
 	"chela/internal/document"
 	"chela/internal/llm"
@@ -405,6 +406,8 @@ func (w *Wiki) Standing(ctx context.Context, scope memory.Scope) (text string, e
 		now := sighting{stamps: digest(fmt.Sprint(files))}
 		if last, ok := w.seen.Load(s.dir); ok && last.(sighting).stamps == now.stamps {
 			now = last.(sighting)
+		} else if s.stuck(ctx) {
+			now, _ = last.(sighting) // which may be none
 		} else if err := s.with(ctx, false, func(d *desk) error { now.standing, _ = d.standing(); return nil }); err != nil {
 			return "", err
 		}
@@ -412,6 +415,19 @@ func (w *Wiki) Standing(ctx context.Context, scope memory.Scope) (text string, e
 		text += now.standing
 	}
 	return strings.TrimSpace(text), nil
+}
+
+// stuck reports that the wiki's lock is not to be had among several nodes. One of them may be frozen, and turns must not wait for it.
+func (s space) stuck(ctx context.Context) bool {
+	if config.NodeName() == "" {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	lock := flock.New(filepath.Join(s.dir, ".lock"))
+	defer lock.Close()
+	_, err := lock.TryLockContext(ctx, 5*time.Millisecond)
+	return errors.Is(err, context.DeadlineExceeded)
 }
 
 // standing also returns the pages that were cut short or left out.
