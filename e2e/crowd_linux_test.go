@@ -100,16 +100,22 @@ func (c *crowd) script(r llmtest.Request) llmtest.Reply {
 	return llmtest.Reply{Text: "done " + strings.Join(open, " ")}
 }
 
-// post reports whether a node has the message. One that is silent for a second may have it or not, as its key will show.
-func (c *crowd) post(d *daemon, path, mark, dir string) bool {
-	req, _ := http.NewRequestWithContext(c.Context(), "POST", d.URL+path+"/messages", strings.NewReader(fmt.Sprintf(`{"text":%q,"key":%[1]q,"dir":%q}`, mark, dir)))
+// status is 0 if the node is gone, or silent for a second.
+func (d *daemon) status(method, path, body string) int {
+	req, _ := http.NewRequestWithContext(d.Context(), method, d.URL+path, strings.NewReader(body))
 	req.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}}
 	resp, err := (&http.Client{Timeout: time.Second}).Do(req)
 	if err != nil {
-		return false
+		return 0
 	}
 	resp.Body.Close()
-	return resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusConflict
+	return resp.StatusCode
+}
+
+// post reports whether a node is known to have the message. Its key makes it safe to try another.
+func (c *crowd) post(d *daemon, path, mark, dir string) bool {
+	status := d.status("POST", path+"/messages", fmt.Sprintf(`{"text":%q,"key":%[1]q,"dir":%q}`, mark, dir))
+	return status == http.StatusOK || status == http.StatusConflict
 }
 
 func kindOf(who, n int) string {

@@ -235,22 +235,24 @@ func TestNodesDrainIntoOneAnother(t *testing.T) {
 	c.goOn(5)
 	first := c.nodes[0].holder("telegram")
 	leaving, staying := c.nodes[first], c.nodes[1-first]
-	path := leaving.conversation("slow")
+	path, web := leaving.conversation("slow"), leaving.conversation("web")
 	leaving.call("POST", path+"/messages", `{"text":"slow-0-0"}`)
 	c.eventually("the model", func() bool { return c.timesAsked("slow-0-0").Load() > 0 })
 	c.must(leaving.cmd.Process.Signal(syscall.SIGTERM))
 	began := time.Now()
-	c.eventually("the node to turn work away", func() bool {
-		resp, err := http.Get(leaving.URL + "/healthz")
-		if err != nil {
-			t.Log("this machine was too slow to see the drain: ", err)
-		}
-		return err != nil || resp.Body.Close() == nil && resp.StatusCode == http.StatusServiceUnavailable
-	})
+	// On a slow machine the node may be gone before it is asked, which is status 0.
+	c.eventually("the node to turn work away", func() bool { return leaving.status("GET", "/healthz", "") != http.StatusOK })
+	passed := leaving.status("POST", web+"/messages", `{"text":"say-0-0","shows":true}`)
+	if passed != 0 && passed != http.StatusOK {
+		t.Fatal("the web app's message got ", passed)
+	}
 	c.eventually("the bot's handover", func() bool { return c.nodes[staying.holder("telegram")] == staying })
 	t.Logf("the bot was handed over after %.2f s", time.Since(began).Seconds())
 	c.expect(staying.follow(path, 0, "end").End.Text, "done slow-0-0")
 	t.Logf("a turn that would not end was handed over and answered after %.2f s", time.Since(began).Seconds())
+	if passed != 0 {
+		c.expect(staying.follow(web, 0, "end").End.Text, "done say-0-0")
+	}
 	if _ = leaving.cmd.Wait(); leaving.cmd.ProcessState.ExitCode() != 0 {
 		t.Fatal(leaving.cmd.ProcessState)
 	}

@@ -130,7 +130,7 @@ func (n *Node) flush(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, beatTime)
 	defer cancel()
-	_, _ = store.One(ctx, n.db, store.Value[int], `SELECT COUNT(pg_notify(`+topic+`, piece)) FROM unnest($1::TEXT[]) AS piece`, pieces) // the beats tell of an outage
+	_, _ = store.One(ctx, n.db, store.Value[int], `SELECT COUNT(pg_notify(`+topic+`, piece)) FROM unnest($1::TEXT[]) AS piece`, pieces) // word may be lost
 }
 
 func (n *Node) listen(ctx context.Context) {

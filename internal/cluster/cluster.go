@@ -127,7 +127,7 @@ func (n *Node) Start(ctx context.Context) error {
 			case <-ctx.Done():
 				return
 			}
-			if err := n.showLife(ctx); err != nil && ctx.Err() == nil {
+			if err := n.showLife(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrAway) {
 				slog.Warn("this node cannot show that it lives", "error", err)
 			}
 		}
@@ -249,7 +249,7 @@ func (n *Node) claim(name string) bool {
 	}
 	won, err := n.db.Exec(`INSERT INTO node_holds AS holds VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET node = $2
 		WHERE holds.node = $2 OR NOT EXISTS (SELECT 1 FROM nodes WHERE id = holds.node AND ($4 OR seen_at >= `+clock+` - $3))`, name, n.id, expiry.Milliseconds(), n.Unsure())
-	if err != nil && !errors.Is(err, store.ErrAway) { // of which the beats tell
+	if err != nil && !errors.Is(err, store.ErrAway) {
 		slog.Warn("this node cannot take up work", "work", name, "error", err)
 	}
 	return err == nil && won == 1

@@ -295,7 +295,7 @@ func (r *Runner) Recover(ctx context.Context) {
 			tidyAt = time.Now().Add(24 * time.Hour)
 			err = errors.Join(err, journal.ForgetOldKeys(r.DB), r.node.tidy())
 		}
-		if err != nil && ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrAway) {
 			slog.Error("recovery failed and will be tried again", "error", err)
 		}
 		select {

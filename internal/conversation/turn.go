@@ -270,7 +270,7 @@ func (run *turn) keepLease() *time.Timer {
 				renewed = time.Now()
 				err = errors.Join(err, journal.Renew(t.DB, t.id, journal.Lease{Holder: t.node.id, Due: t.DB.Now().Add(leaseTime)}))
 			}
-			if err != nil && run.ctx.Err() == nil {
+			if err != nil && run.ctx.Err() == nil && !errors.Is(err, store.ErrAway) {
 				slog.Warn("cannot renew a lease", "conversation", t.id, "error", err)
 			}
 			select {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -16,7 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// ErrAway reports that PostgreSQL has been out of reach for longer than a restart takes.
+// ErrAway reports that PostgreSQL has been out of reach for longer than a restart takes. The cause is logged, once.
 var ErrAway = errors.New("the store cannot be reached")
 
 // patience is how long after losing the server reads and writes wait for it. Later ones fail at once, until it is back.
@@ -30,6 +31,7 @@ const beginShared = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_tra
 type server struct {
 	config *pgx.ConnConfig
 	lost   atomic.Pointer[time.Time] // since when it has not answered
+	away   atomic.Bool               // the log has said so
 	ahead  atomic.Int64              // how far its clock is ahead of ours
 	// The caller that leads the writes has these.
 	writer string
@@ -57,12 +59,17 @@ func (s *server) persist(ctx context.Context, try func() (reached bool, err erro
 		if ctx.Err() != nil {
 			return err
 		} else if reached {
-			s.lost.Store(nil)
+			if s.lost.Store(nil); s.away.Swap(false) {
+				slog.Info("the store answers again")
+			}
 			return err
 		}
 		s.lost.CompareAndSwap(nil, new(time.Now()))
 		if lost := s.lost.Load(); wait > 0 && lost != nil && time.Since(*lost) > patience || time.Since(began) > 3*patience {
-			return fmt.Errorf("%w: %w", ErrAway, err)
+			if !s.away.Swap(true) {
+				slog.Error("the store cannot be reached, and all work waits for it", "error", err)
+			}
+			return ErrAway
 		}
 		time.Sleep(wait)
 	}

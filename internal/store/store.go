@@ -116,7 +116,7 @@ func All[T any](ctx context.Context, db *DB, scan func(Row) (T, error), query st
 			return v, refused
 		}, query, args)
 		if scanned && refused == nil && broken(err) { // there is no second try, since scan may keep count
-			err = fmt.Errorf("%w: %w", ErrAway, err)
+			err = ErrAway
 		}
 		return scanned || !broken(err), err
 	})
