@@ -140,6 +140,7 @@ func (c *crowd) begin() {
 					c.bot.Write(int64(who-crowdSize+1), mark)
 				}
 				for who < crowdSize && !c.post(c.nodes[random.IntN(len(c.nodes))], c.paths[who], mark, filepath.Dir(c.effects(who))) && c.Context().Err() == nil {
+					time.Sleep(time.Millisecond)
 				}
 				c.sent[who].Add(1)
 			}
