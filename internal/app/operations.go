@@ -66,7 +66,7 @@ func (a *App) gauges(ctx context.Context) *telemetry.Metrics {
 	}
 	for _, s := range states {
 		if s.Running {
-			m.Gauge("chela_channel_connected", "Whether a bot that this node runs hears from its platform.", flag[s.Connected], "channel", s.Name)
+			m.Gauge("chela_channel_connected", "Whether a bot that runs hears from its platform.", flag[s.Connected], "channel", s.Name)
 		}
 		for state, n := range map[string]int{"waiting": s.Waiting, "given_up": s.GivenUp} {
 			if err == nil {
@@ -75,7 +75,9 @@ func (a *App) gauges(ctx context.Context) *telemetry.Metrics {
 		}
 	}
 	if err != nil {
-		slog.Warn("some metrics are missing", "error", err)
+		if !errors.Is(err, context.Canceled) {
+			slog.Warn("some metrics are missing", "error", err)
+		}
 		return m
 	}
 	m.Gauge("chela_turns_open", "Turns that run or wait to be taken up.", float64(o.Turns))

@@ -24,7 +24,7 @@ func odooCommand() *cobra.Command {
 		Use: "connect ADDRESS", Short: "Test an API key, typed unseen or read from standard input, and save it if it works", Args: cobra.ExactArgs(1),
 		Long: "Odoo makes an API key in your preferences, under Security. The agent gets that user's rights.\nWith --person members, every member may use it in their own conversations.",
 		RunE: connected(func(ctx context.Context, api *client.Client, args []string) (err error) {
-			if in.Key, err = new(prompter).secret(ctx, "API key (not shown)"); err != nil {
+			if in.Key, err = readSecret(ctx, "API key"); err != nil {
 				return err
 			}
 			in.URL = args[0]

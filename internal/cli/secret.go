@@ -27,16 +27,8 @@ func secretCommand() *cobra.Command {
 	var holder server.Holder
 	cmd.AddCommand(holderFlags(&cobra.Command{
 		Use: "set NAME", Short: "Store a secret, typed unseen or read from standard input", Args: cobra.ExactArgs(1),
-		RunE: connected(func(ctx context.Context, api *client.Client, args []string) (err error) {
-			var value string
-			if isTerminal(os.Stdin) {
-				value, err = new(prompter).secret(ctx, "Value (not shown)")
-			} else {
-				value, err = interruptible(ctx, func() (string, error) {
-					data, err := io.ReadAll(io.LimitReader(os.Stdin, 1<<20))
-					return strings.TrimRight(textfile.Decode(data), "\n"), err
-				})
-			}
+		RunE: connected(func(ctx context.Context, api *client.Client, args []string) error {
+			value, err := readSecret(ctx, "Value")
 			if err != nil {
 				return err
 			}
@@ -50,4 +42,15 @@ func secretCommand() *cobra.Command {
 		}),
 	}, &holder))
 	return cmd
+}
+
+// readSecret takes what is typed unseen, or else all of standard input.
+func readSecret(ctx context.Context, what string) (string, error) {
+	if isTerminal(os.Stdin) {
+		return new(prompter).secret(ctx, what+" (not shown)")
+	}
+	return interruptible(ctx, func() (string, error) {
+		data, err := io.ReadAll(io.LimitReader(os.Stdin, 1<<20))
+		return strings.TrimRight(textfile.Decode(data), "\n"), err
+	})
 }

@@ -86,7 +86,7 @@ func createTokenCommand() *cobra.Command {
 			return nil
 		}),
 	}
-	cmd.Flags().StringSliceVar(&request.Scopes, "scope", nil, "`AREAS` to read, or with :write to change too: memory, wiki, tasks, jobs, messaging, agents")
+	cmd.Flags().StringSliceVar(&request.Scopes, "scope", nil, "`AREAS` to read, or with :write to change too: memory, wiki, tasks, jobs, messaging, agents, metrics")
 	cmd.Flags().StringVar(&request.Expires, "expires", "", "how long it lasts, as a `SPAN` such as 12h or 30d (default 90d)")
 	cmd.Flags().IntVar(&request.Rate, "rate", 0, "the most requests in a minute (default 120)")
 	return cmd

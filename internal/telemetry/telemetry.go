@@ -126,6 +126,9 @@ func (r *Reader) Observe(id string, e conversation.Event) {
 		}
 		say(slog.LevelInfo, "a turn ended", "outcome", s.outcome, "ms", took.Milliseconds(), "input_tokens", u.Input, "output_tokens", u.Output, "usd", u.Cost,
 			"channel", e.End.To.Channel, "job", e.End.Job)
+		if e.End.Outcome == conversation.Failed && e.End.Cause == "" { // the runner logs a cause that it keeps from the audience
+			say(slog.LevelWarn, "a turn failed", "error", e.End.Text)
+		}
 		if len(e.End.Messages) > 0 && !r.ended.push(ending{id, e.End.Messages[0], e.Seq}) {
 			m.add(dropped, 1, "signal", "trace")
 		}

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"chela/internal/egress"
 	"chela/internal/secret"
 )
 
@@ -161,8 +162,8 @@ func (a account) version(ctx context.Context) (major int, err error) {
 // signIn tries a login. It changes nothing in Odoo.
 func signIn(ctx context.Context, login Login) (a account, err error) {
 	address := strings.TrimSpace(login.URL)
-	if !strings.Contains(address, "://") {
-		address = "https://" + address
+	if host, _, _ := strings.Cut(address, "/"); !strings.Contains(address, "://") {
+		address = map[bool]string{false: "https://", true: "http://"}[egress.Local(host)] + address
 	}
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
