@@ -16,10 +16,12 @@ type Erasure struct {
 	Settings Settings `json:"settings,omitzero"`
 	Exposed  string   `json:"exposed,omitempty"`
 	SignedIn bool     `json:"signed_in,omitempty"`
+	// Since is the last /new, behind which the model may not look.
+	Since int64 `json:"since,omitempty"`
 }
 
 func (s *state) applyErasure(e Event) {
-	s.settings, s.epoch = e.Erasure.Settings, e.Seq
+	s.settings, s.since, s.epoch = e.Erasure.Settings, e.Erasure.Since, e.Seq
 	s.exposure.Source, s.exposure.SignedIn = e.Erasure.Exposed, e.Erasure.SignedIn
 }
 
@@ -42,7 +44,7 @@ func (r *Runner) Erase(ctx context.Context, was journal.Conversation, spans []jo
 		if c.busy() || c.row.Head != was.Head {
 			return ErrBusy
 		}
-		erasure, through := &Erasure{c.settings, c.exposure.Source, c.exposure.SignedIn}, int64(0)
+		erasure, through := &Erasure{c.settings, c.exposure.Source, c.exposure.SignedIn, c.since}, int64(0)
 		if spans[0].From == 1 {
 			through = spans[0].To
 		}

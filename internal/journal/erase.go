@@ -30,8 +30,8 @@ func Owned(ctx context.Context, db *store.DB, owner string) ([]Conversation, err
 	return store.All(ctx, db, scanConversation, selectConversations+`WHERE owner = $1 ORDER BY created_at, id`, owner)
 }
 
-// Naming returns the conversations of others, changed since a time, in which a message, an action or a notice holds a text.
-func Naming(ctx context.Context, db *store.DB, owner, text string, since time.Time) ([]Conversation, error) {
+// Naming returns the conversations of others, changed since a time, in which a message, an action or a notice holds a person's ID.
+func Naming(ctx context.Context, db *store.DB, person string, since time.Time) ([]Conversation, error) {
 	return store.All(ctx, db, scanConversation, selectConversations+`c WHERE owner <> $1 AND (updated_at >= $3 OR due IS NOT NULL) AND EXISTS
-		(SELECT 1 FROM events WHERE conversation = c.id AND kind IN ('message', 'action', 'notice') AND data LIKE $2 ESCAPE '!')`, owner, like(text), max(since.UnixMilli(), 0))
+		(SELECT 1 FROM events WHERE conversation = c.id AND kind IN ('message', 'action', 'notice') AND data LIKE $2 ESCAPE '!')`, person, like(person), max(since.UnixMilli(), 0))
 }

@@ -25,9 +25,9 @@ type erasure struct {
 	*Keeper
 	db *store.DB
 	id string
-	// name is theirs and no one else's, or empty. marks are the texts by which the journal speaks of them, and errands their jobs and plans.
-	name           string
-	marks, errands []string
+	// name is theirs and no one else's, or empty. marks are the texts by which the journal speaks of them, their accounts, jobs and plans.
+	name  string
+	marks []string
 }
 
 // Erase removes a person with all that is theirs. Once begun it is finished: if this process ends, by the next daemon.
@@ -69,14 +69,14 @@ func (k *Keeper) Erase(ctx context.Context, id, by string) error {
 // begin notes what is needed to find the rest, and shuts the person out.
 func (e *erasure) begin(ctx context.Context) error {
 	accounts, unlisted := e.texts(ctx, `SELECT 'the account ' || account || ' on ' || platform FROM accounts WHERE person = $1`, e.id)
-	errands, unread := e.texts(ctx, `SELECT id FROM jobs WHERE owner <> $1 AND `+theirJobs+` UNION ALL SELECT id FROM plans WHERE owner <> $1 AND `+theirPlans, e.id)
+	errands, unread := e.texts(ctx, `SELECT id FROM jobs WHERE `+theirJobs+` UNION ALL SELECT id FROM plans WHERE owner <> $1 AND `+theirPlans, e.id)
 	names, unnamed := e.texts(ctx, `SELECT name FROM people p WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM people WHERE name = p.name AND id <> $1)
 		AND NOT EXISTS (SELECT 1 FROM conversations WHERE agent = p.name)
 		AND NOT EXISTS (SELECT 1 FROM memories WHERE owner LIKE 'room:%' AND speaker = p.name AND author <> $1)`, e.id)
 	if err := errors.Join(unlisted, unread, unnamed); err != nil {
 		return err
 	}
-	e.name, e.marks, e.errands = strings.Join(names, ""), append(accounts, e.id), errands
+	e.name, e.marks = strings.Join(names, ""), slices.Concat(accounts, errands, []string{e.id})
 	return e.db.Write(func(tx *store.Tx) error {
 		if _, err := tx.Exec(`INSERT INTO erasures VALUES ($1) ON CONFLICT DO NOTHING`, e.id); err != nil {
 			return err
@@ -87,11 +87,7 @@ func (e *erasure) begin(ctx context.Context) error {
 
 func (e *erasure) drop(tx *store.Tx, holdings []holding) (err error) {
 	for i := 0; i < len(holdings) && err == nil; i++ {
-		if h := holdings[i]; h.table == "ledger" { // the money was spent, and budgets go on counting it
-			_, err = tx.Exec(`UPDATE ledger SET person = $2 WHERE `+h.where, e.id, "erased "+strings.ToLower(rand.Text()[:6]))
-		} else {
-			_, err = tx.Exec(`DELETE FROM `+h.table+` WHERE `+h.where, e.id)
-		}
+		_, err = tx.Exec(`DELETE FROM `+holdings[i].table+` WHERE `+holdings[i].where, e.id)
 	}
 	return err
 }
@@ -103,7 +99,7 @@ func (e *erasure) pass(ctx context.Context, since time.Time) error {
 		e.Runner.StopPlans(id, e.id)
 	}
 	own, unlisted := journal.Owned(ctx, e.db, e.id)
-	others, unfound := e.elsewhere(ctx, e.id, since, slices.Concat(e.marks, e.errands)...)
+	others, unfound := e.elsewhere(ctx, since)
 	chats, unread := e.chats(ctx)
 	if err := errors.Join(err, unlisted, unfound, unread); err != nil {
 		return err
@@ -123,29 +119,50 @@ func (e *erasure) pass(ctx context.Context, since time.Time) error {
 	}
 	defer e.Runner.Guard.GrantsChanged()
 	return e.db.Write(func(tx *store.Tx) error {
-		if _, err := tx.Exec(`DELETE FROM task_activity WHERE owner LIKE 'room:%' AND actor = $1 AND actor <> ''`, e.name); err != nil {
+		// What was spent stays, since budgets go on counting it.
+		if _, err := tx.Exec(`INSERT INTO ledger SELECT day, agent, CAST($2 AS TEXT), model, '', SUM(calls), SUM(input), SUM(output), SUM(cache_read), SUM(cache_write), SUM(unpriced), SUM(nanodollars)
+			FROM ledger WHERE person = $1 GROUP BY day, agent, model`, e.id, "erased "+strings.ToLower(rand.Text()[:6])); err != nil {
+			return err
+		} else if _, err := tx.Exec(`DELETE FROM task_activity WHERE owner LIKE 'room:%' AND actor = $1 AND actor <> ''`, e.name); err != nil {
 			return err
 		}
 		return e.drop(tx, holdings())
 	})
 }
 
-func (e *erasure) conversation(ctx context.Context, c journal.Conversation) error {
+// elsewhere returns the conversations of others that may hold something of the person's: those that have
+// their ID and changed since a time, the audit trail's, and those of the rooms in which they have jobs or plans.
+func (e *erasure) elsewhere(ctx context.Context, since time.Time) ([]journal.Conversation, error) {
+	all, err := journal.Naming(ctx, e.db, e.id, since)
+	rooms, unlisted := e.texts(ctx, `SELECT owner FROM jobs WHERE owner <> $1 AND `+theirJobs+` UNION SELECT owner FROM plans WHERE owner <> $1 AND `+theirPlans, e.id)
+	for _, owner := range append(rooms, conversation.System) {
+		owned, failed := journal.Owned(ctx, e.db, owner)
+		all, err = append(all, slices.DeleteFunc(owned, func(c journal.Conversation) bool { return c.Name == "erased "+c.ID })...), errors.Join(err, failed)
+	}
+	slices.SortFunc(all, func(a, b journal.Conversation) int { return strings.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(all, func(a, b journal.Conversation) bool { return a.ID == b.ID }), errors.Join(err, unlisted)
+}
+
+func (e *erasure) conversation(ctx context.Context, c journal.Conversation) (err error) {
+	if c.Owner == e.id {
+		defer e.Runner.Stopped(c.ID)
+	}
 	for {
-		if err := e.Runner.Quiet(ctx, c.ID, e.id); err != nil {
-			return err
-		}
-		c, err := journal.Get(ctx, e.db, c.ID)
 		spans := []journal.Span{{From: 1, To: c.Head}}
-		if err == nil && c.Owner != e.id {
+		if c.Owner != e.id {
 			spans, err = e.spans(ctx, c)
-		} else if err == nil {
-			e.Runner.Stopped(c.ID)
+		}
+		if err == nil && len(spans) > 0 && spans[0].From == 1 && strings.HasPrefix(c.Name, "job:") { // a job's ID is made of its words
+			_, err = e.db.Exec(`UPDATE conversations SET name = 'erased ' || id WHERE id = $1`, c.ID)
 		}
 		if err != nil || len(spans) == 0 || c.Head == 0 {
 			return err
+		} else if err := e.Runner.Erase(ctx, c, spans); !errors.Is(err, conversation.ErrBusy) {
+			return err
+		} else if err := e.Runner.Quiet(ctx, c.ID, e.id); err != nil {
+			return err
 		}
-		if err := e.Runner.Erase(ctx, c, spans); !errors.Is(err, conversation.ErrBusy) {
+		if c, err = journal.Get(ctx, e.db, c.ID); err != nil {
 			return err
 		}
 	}
@@ -159,9 +176,11 @@ func (e *erasure) spans(ctx context.Context, c journal.Conversation) (spans []jo
 		case a != nil:
 			theirs = a.By == e.id || slices.ContainsFunc(e.marks, func(mark string) bool { return strings.Contains(a.Detail, mark) })
 		case n != nil && n.Job != "":
-			theirs = slices.Contains(e.errands, n.Job)
+			theirs = slices.Contains(e.marks, n.Job)
 		case n != nil:
 			theirs = people.IsRoom(c.Owner) || strings.Contains(n.Text, e.id)
+		case event.Spend != nil:
+			theirs = theirs || event.Spend.Person == e.id
 		case event.Compaction != nil, event.Prompt != nil:
 			theirs = len(spans) > 0 && people.IsRoom(c.Owner)
 		}

@@ -31,7 +31,7 @@ records/        Your accounts, memories, jobs, tasks, permissions and usage, as 
 func (k *Keeper) export(ctx context.Context, to io.Writer, id string) error {
 	w := archive.NewWriter(to)
 	own, err := journal.Owned(ctx, k.Runner.DB, id)
-	others, unfound := k.elsewhere(ctx, id, time.Time{}, id)
+	others, unfound := journal.Naming(ctx, k.Runner.DB, id, time.Time{})
 	err = errors.Join(err, unfound)
 	for _, c := range append(own, others...) {
 		if err == nil && c.Owner != conversation.System {

@@ -8,10 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"chela/internal/conversation"
 	"chela/internal/journal"
+	"chela/internal/memory"
 	"chela/internal/memory/facts"
 	"chela/internal/people"
 	"chela/internal/sandbox"
@@ -91,7 +91,7 @@ func (k *Keeper) texts(ctx context.Context, query string, args ...any) ([]string
 func (k *Keeper) check(ctx context.Context, id string) error {
 	known, err := store.One(ctx, k.Runner.DB, store.Value[bool], `SELECT EXISTS (SELECT id FROM people WHERE id = $1 UNION ALL SELECT owner FROM conversations WHERE owner = $1
 		UNION ALL SELECT person FROM ledger WHERE person = $1 UNION ALL SELECT person FROM erasures WHERE person = $1)`, store.Text(id))
-	if err == nil && (!known || id == "" || id == conversation.System || people.IsRoom(id) || url.QueryEscape(id) != id) {
+	if err == nil && (!known || id == "" || id == conversation.System || id == memory.Shared || people.IsRoom(id) || url.QueryEscape(id) != id) {
 		return fmt.Errorf("person %.80q: %w", id, store.ErrNotFound)
 	}
 	return err
@@ -116,21 +116,6 @@ func (k *Keeper) places(id string) (places []place) {
 		}
 	}
 	return places
-}
-
-// elsewhere returns the conversations of others, changed since a time, that hold any of some marks.
-func (k *Keeper) elsewhere(ctx context.Context, id string, since time.Time, marks ...string) (all []journal.Conversation, err error) {
-	seen := map[string]bool{}
-	for i := 0; i < len(marks) && err == nil; i++ {
-		var found []journal.Conversation
-		found, err = journal.Naming(ctx, k.Runner.DB, id, marks[i], since)
-		for _, c := range found {
-			if !seen[c.ID] {
-				all, seen[c.ID] = append(all, c), true
-			}
-		}
-	}
-	return all, err
 }
 
 // each gives see a conversation's events that are not erased, and says of each whether it is a person's message or in a turn of theirs.

@@ -10,7 +10,11 @@ const t = words({
     "一個檔案，包含所有人的對話、記憶與檔案，以及設定。內含你的金鑰且未加密，請妥善保管。",
     "全員の会話、メモリー、ファイルと設定を 1 つのファイルにまとめます。キーを含み、暗号化されていないため、他人に渡さないでください。",
   ],
-  "To bring it back, stop Chela and run:": ["如需恢复，请先停止 Chela，再运行：", "如需還原，請先停止 Chela，再執行：", "復元するには、Chela を停止して次を実行します："],
+  "To bring it back, stop Chela and run:": [
+    "如需恢复，请先停止 Chela，再运行：",
+    "如需還原，請先停止 Chela，再執行：",
+    "復元するには、Chela を停止して次を実行します：",
+  ],
   "Download a backup": ["下载备份", "下載備份", "バックアップをダウンロード"],
   "Making the backup…": ["正在备份…", "正在備份…", "バックアップを作成中…"],
 });
@@ -26,14 +30,20 @@ async function download() {
 export function Backup() {
   const backup = useAction(download);
   return (
-    <Section title={t("Backup")}>
+    <Section
+      title={t("Backup")}
+      actions={
+        <Button icon={Download} disabled={backup.isPending} onClick={() => backup.mutate()}>
+          {t(backup.isPending ? "Making the backup…" : "Download a backup")}
+        </Button>
+      }
+    >
       <p className="soft">
-        {t("One file with everyone's conversations, memories and files, and the settings. It holds your keys and is not encrypted, so keep it private.")}{" "}
-        {t("To bring it back, stop Chela and run:")} <code>chela restore FILE</code>
+        {t(
+          "One file with everyone's conversations, memories and files, and the settings. It holds your keys and is not encrypted, so keep it private.",
+        )}{" "}
+        {t("To bring it back, stop Chela and run:")} <code>chela&nbsp;restore&nbsp;FILE</code>
       </p>
-      <Button icon={Download} disabled={backup.isPending} onClick={() => backup.mutate()}>
-        {t(backup.isPending ? "Making the backup…" : "Download a backup")}
-      </Button>
     </Section>
   );
 }
