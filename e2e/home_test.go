@@ -36,9 +36,10 @@ const offlineVar = "CHELA_TEST_OFFLINE"
 // storeVar, set to postgres, puts every home whose settings a test writes on the server of CHELA_TEST_POSTGRES.
 const storeVar = "CHELA_TEST_STORE"
 
-// aboutSQLite is the tests that look at its file, or at the last lines of the settings.
-var aboutSQLite = []string{"TestTheAuditTrail", "TestSetupFromFlags", "TestAScopedTokenOpensOnlyItsScopes", "TestMCPLoginOutlivesBadRefreshes",
-	"TestTheDoctorNamesWhatIsWrong", "TestAFullDiskIsNamedAndLosesNothing"}
+// ownStore is the tests that choose their store, or look at SQLite's file or the last lines of the settings.
+var ownStore = []string{"TestTheAuditTrail", "TestSetupFromFlags", "TestAScopedTokenOpensOnlyItsScopes", "TestMCPLoginOutlivesBadRefreshes",
+	"TestTheDoctorNamesWhatIsWrong", "TestAFullDiskIsNamedAndLosesNothing", "TestMovingTheStoreToPostgres",
+	"TestAPersonIsExportedAndThenErasedFromEveryPlace", "TestARestoredBackupEqualsTheOriginal"}
 
 func TestMain(m *testing.M) {
 	if binary = os.Getenv(offlineVar); binary != "" {
@@ -85,7 +86,7 @@ func emptyHome(t *testing.T) *home {
 	t.Cleanup(nothing.Close)
 	_, port, _ := strings.Cut(nothing.Listener.Addr().String(), ":")
 	var shared store.Config
-	if name, _, _ := strings.Cut(t.Name(), "/"); os.Getenv(storeVar) == "postgres" && !slices.Contains(aboutSQLite, name) {
+	if name, _, _ := strings.Cut(t.Name(), "/"); os.Getenv(storeVar) == "postgres" && !slices.Contains(ownStore, name) {
 		shared = storetest.Postgres(t)
 	}
 	return &home{T: t, user: user, store: shared, dir: filepath.Join(user, ".chela"), env: []string{
