@@ -11,7 +11,7 @@ import (
 var floors = [][]string{
 	{"cli"}, {"migrate"}, {"tui"}, {"app"}, {"protocol", "settings"}, {"client"},
 	{"learn", "privacy"}, {"crew"},
-	{"channel", "schedule", "memory", "task", "skill", "connect", "token", "webapp", "voice", "browser", "telemetry"}, {"server"}, // doors, and faculties with routes of their own
+	{"channel", "schedule", "memory", "task", "skill", "connect", "token", "webapp", "directory", "voice", "browser", "telemetry"}, {"server"}, // doors, and faculties with routes of their own
 	{"watch"},
 	{"tools", "undo", "audit", "brain"}, // faculties
 	{"conversation"},                    // core

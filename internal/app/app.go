@@ -46,7 +46,7 @@ import (
 
 // App is Chela at work on one home.
 type App struct {
-	// Handler is the API, with no check on who calls.
+	// Handler is the API, which takes any caller for the owner.
 	Handler http.Handler
 
 	settings Config
@@ -103,7 +103,7 @@ func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
 		DB: a.db, Home: home, Vault: &secret.Vault{DB: a.db, Home: home, Key: a.getenv("CHELA_VAULT_KEY")},
 		Sandbox:      a.sandbox.Status,
 		Downloadable: proxy.Downloadable,
-		Policy:       live.policy, Secrets: live.knownSecrets,
+		Policy:       live.policy, Secrets: live.knownSecrets, Roles: func() guard.Roles { return live.current().Roles },
 	}
 	slog.SetDefault(live.logger(log, gate))
 	commands := shell.New(a.sandbox)
@@ -142,10 +142,11 @@ func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
 	a.openDoors()
 	a.openWeb()
 	a.openData()
+	a.openDirectory()
 	a.routes = append(a.routes, a.nodeRoutes, a.importRoutes)
 	a.routes = append(a.routes, a.jobs.Routes, board.Routes, a.memoryAPI().Routes, a.factRoutes, a.embedRoutes, a.wiki.Routes)
 	a.Handler = server.New(server.Options{Runner: a.runner, Version: Version(), Ledger: ledger, Health: live.health, Undoable: a.undoable,
-		Webhook: a.jobs.Webhook, Doors: a.doors, Routes: a.routes})
+		Webhook: a.jobs.Webhook, HasBot: a.hasBot, Doors: a.doors, Routes: a.routes})
 	return a, nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"chela/internal/config"
 	"chela/internal/cost"
 	"chela/internal/crew"
+	"chela/internal/directory"
 	"chela/internal/guard"
 	"chela/internal/learn"
 	"chela/internal/llm/route"
@@ -29,32 +30,36 @@ import (
 	"chela/internal/tools/desktop"
 	"chela/internal/tools/web"
 	"chela/internal/voice"
+	"chela/internal/webapp"
 )
 
 // Config is chela.toml. Each package gets only its own part.
 type Config struct {
-	Server   server.Config           `toml:"server"`
-	Models   map[string]route.Config `toml:"models"`
-	Routing  route.Routing           `toml:"routing"`
-	Budget   cost.Config             `toml:"budget"`
-	Channels ChannelsConfig          `toml:"channels"`
-	Agents   map[string]guard.Policy `toml:"agents"`
-	Schedule schedule.Config         `toml:"schedule"`
-	Memory   MemoryConfig            `toml:"memory"`
-	Wiki     wiki.Config             `toml:"wiki"`
-	Skills   SkillsConfig            `toml:"skills"`
-	Learning learn.Config            `toml:"learning"`
-	MCP      MCPConfig               `toml:"mcp"`
-	A2A      A2AConfig               `toml:"a2a"`
-	Mail     MailConfig              `toml:"mail"`
-	Sandbox  sandbox.Config          `toml:"sandbox"`
-	Web      web.Config              `toml:"web"`
-	Voice    voice.Config            `toml:"voice"`
-	Browser  browser.Config          `toml:"browser"`
-	Desktop  desktop.Config          `toml:"desktop"`
-	Log      LogConfig               `toml:"log"`
-	Traces   telemetry.Config        `toml:"traces"`
-	Store    store.Config            `toml:"store"`
+	Server    server.Config           `toml:"server"`
+	Models    map[string]route.Config `toml:"models"`
+	Routing   route.Routing           `toml:"routing"`
+	Budget    cost.Config             `toml:"budget"`
+	Channels  ChannelsConfig          `toml:"channels"`
+	Agents    map[string]guard.Policy `toml:"agents"`
+	Roles     guard.Roles             `toml:"roles"`
+	SignIn    webapp.Provider         `toml:"sign_in"`
+	Directory directory.Config        `toml:"directory"`
+	Schedule  schedule.Config         `toml:"schedule"`
+	Memory    MemoryConfig            `toml:"memory"`
+	Wiki      wiki.Config             `toml:"wiki"`
+	Skills    SkillsConfig            `toml:"skills"`
+	Learning  learn.Config            `toml:"learning"`
+	MCP       MCPConfig               `toml:"mcp"`
+	A2A       A2AConfig               `toml:"a2a"`
+	Mail      MailConfig              `toml:"mail"`
+	Sandbox   sandbox.Config          `toml:"sandbox"`
+	Web       web.Config              `toml:"web"`
+	Voice     voice.Config            `toml:"voice"`
+	Browser   browser.Config          `toml:"browser"`
+	Desktop   desktop.Config          `toml:"desktop"`
+	Log       LogConfig               `toml:"log"`
+	Traces    telemetry.Config        `toml:"traces"`
+	Store     store.Config            `toml:"store"`
 
 	Retention privacy.Retention `toml:"retention"`
 
@@ -131,7 +136,7 @@ func (c Config) secrets(getenv func(string) string) []string {
 	}
 	values = slices.AppendSeq(values, maps.Values(c.Schedule.Webhooks))
 	values = slices.AppendSeq(values, maps.Values(c.Traces.Headers))
-	values = slices.Concat(values, []string{c.Memory.Embeddings.APIKey, c.Voice.Hear.APIKey, c.Voice.Speak.APIKey, c.Mail.Password}, c.Skills.secrets(), c.MCP.secrets(), c.A2A.secrets(), c.Channels.secrets())
+	values = slices.Concat(values, []string{c.Memory.Embeddings.APIKey, c.Voice.Hear.APIKey, c.Voice.Speak.APIKey, c.Mail.Password, c.SignIn.ClientSecret, c.Directory.NotionToken}, c.Skills.secrets(), c.MCP.secrets(), c.A2A.secrets(), c.Channels.secrets())
 	if u, err := url.Parse(c.Store.URL); err == nil {
 		password, _ := u.User.Password()
 		values = append(values, password)

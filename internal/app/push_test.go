@@ -85,7 +85,8 @@ func TestNotificationsReachTheDevicesThatAreNotLooking(t *testing.T) {
 	a := opened(t, "chela.toml", "[models.default]\nprovider = 'openai-compatible'\nmodel = 'm'\nbase_url = '"+model.URL+"'\n")
 	a.push.TLS = service.Client().Transport.(*http.Transport).TLSClientConfig
 
-	signedIn := a.call(http.MethodPost, "/api/sign-in", `{"code":"`+a.devices.Invite().Code+`"}`)
+	invitation, _ := people.Invite(a.db, people.OwnerID, people.Shortly, false)
+	signedIn := a.call(http.MethodPost, "/api/sign-in", `{"code":"`+invitation.Code+`"}`)
 	device := func(method, path, body string) string {
 		t.Helper()
 		r, answer := httptest.NewRequest(method, path, strings.NewReader(body)), httptest.NewRecorder()

@@ -81,7 +81,7 @@ func Serve(ctx context.Context, home string) (err error) {
 	running.Go(func() { failed <- api.Serve(listener) })
 	slog.Info("Chela is ready", "url", daemon.URL, "home", home)
 	if os.Getenv("JOURNAL_STREAM") == "" { // others may read systemd's journal
-		fmt.Printf("\nOpen Chela at %s\nThe link works once, for 15 minutes. `chela web` prints another.\n\n", SignInLink(daemon.URL, a.devices.Invite().Code))
+		a.printLink(daemon.URL)
 	}
 	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
 		slog.Warn("other machines can connect, and the token travels unencrypted unless a proxy or a VPN protects it")

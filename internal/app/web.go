@@ -1,12 +1,14 @@
 package app
 
 import (
+	"fmt"
 	"net"
 	"net/http"
 	"sync"
 
 	"chela/internal/channel/markup"
 	"chela/internal/llm/route"
+	"chela/internal/people"
 	"chela/internal/settings"
 	"chela/internal/tool"
 	"chela/internal/tools/web"
@@ -15,11 +17,13 @@ import (
 
 // openWeb adds the web app, with its devices, their notifications and the settings that it edits.
 func (a *App) openWeb() {
-	a.devices = &webapp.Devices{DB: a.db, Record: a.runner.Record}
+	a.devices = &webapp.Devices{DB: a.db, Record: a.runner.Record, Provider: func() webapp.Provider { return a.live.current().SignIn }}
 	for _, pattern := range webapp.Patterns() {
 		a.doors[pattern] = http.HandlerFunc(webapp.Files)
 	}
-	a.doors["POST /api/sign-in"] = http.HandlerFunc(a.devices.SignIn)
+	for pattern, door := range a.devices.Doors() {
+		a.doors[pattern] = door
+	}
 	home := a.live.home
 	a.push = &webapp.Push{Home: home, Devices: a.devices, Runner: a.runner, Plain: func(text string) string { return markup.Parse(text).String() }}
 	a.runner.AddReader(a.push)
@@ -40,3 +44,9 @@ func (m *live) webTools() []tool.Tool {
 
 // SignInLink is the address that a code opens.
 func SignInLink(url, code string) string { return url + "/#/sign-in/" + code }
+
+func (a *App) printLink(url string) {
+	if invitation, err := people.Invite(a.db, people.OwnerID, people.Shortly, false); err == nil { // `chela web` would say what is wrong
+		fmt.Printf("\nOpen Chela at %s\nThe link works once, for 15 minutes. `chela web` prints another.\n\n", SignInLink(url, invitation.Code))
+	}
+}

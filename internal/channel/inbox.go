@@ -108,10 +108,23 @@ func (d *door) Whose(ctx context.Context, who Sender) (people.Person, error) {
 		return people.TheOwner(), nil
 	}
 	person, err := people.Find(ctx, d.hub.db, d.account(who))
+	if errors.Is(err, store.ErrNotFound) && who.Realm != "" && d.alone() { // one that was linked by hand need not name the only realm
+		person, err = people.Find(ctx, d.hub.db, d.account(Sender{ID: who.ID}))
+	}
 	if errors.Is(err, store.ErrNotFound) {
 		return people.Person{}, nil
 	}
 	return person, err
+}
+
+// alone reports whether no other bot is on this platform.
+func (d *door) alone() bool {
+	for name, other := range d.hub.Configured() {
+		if name != d.Name && strings.EqualFold(cmp.Or(other.Platform, name), d.Platform) {
+			return false
+		}
+	}
+	return true
 }
 
 // admit stores a known person's message in its conversation. A stranger's is not kept.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"chela/internal/conversation"
 	"chela/internal/guard"
@@ -17,21 +16,12 @@ import (
 	"chela/internal/store"
 )
 
-const (
-	linkTime     = 15 * time.Minute
-	maxContinued = 9
-)
+const maxContinued = 9
 
 // LinkCode returns a code by which a stranger's account becomes this person's. It replaces their last one.
 func (h *Hub) LinkCode(person string) (string, error) {
-	code := newCode(12)
-	return code, h.db.Write(func(tx *store.Tx) error {
-		_, err := tx.Exec(`DELETE FROM link_codes WHERE person = $1`, person)
-		if err == nil {
-			_, err = tx.Exec(`INSERT INTO link_codes (code, person, expires_at) VALUES ($1, $2, $3)`, KeyOf(code), person, time.Now().Add(linkTime).UnixMilli())
-		}
-		return err
-	})
+	invitation, err := people.Invite(h.db, person, people.Shortly, true)
+	return invitation.Code, err
 }
 
 // link answers /link. An account that is someone's cannot be linked, or a borrowed code would hand over their chats.
@@ -44,7 +34,7 @@ func (h *Hub) link(_ context.Context, caller conversation.Caller, arg string) (s
 	} else if arg != "" {
 		return "", errors.New("This account is someone's already, and a code links only a new one. That code works no more; send /link alone to get another.")
 	}
-	const advice = "From your other account, send that line to the bot within 15 minutes. Show it to no one: whoever sends it becomes you."
+	const advice = "From your other account, send that line to the bot within 15 minutes; or sign in to the web app with the code. Show it to no one: whoever sends it becomes you."
 	code, err := h.LinkCode(caller.From.ID)
 	if err != nil || caller.Origin.Channel == "" {
 		return "`!link " + code + "`\n\n" + advice, err
@@ -59,22 +49,20 @@ func (h *Hub) link(_ context.Context, caller conversation.Caller, arg string) (s
 // spoil ends a code that was sent where others can read it: in a group, or as a command, which is recorded.
 func (h *Hub) spoil(code string) (err error) {
 	if code != "" {
-		_, err = h.db.Exec(`DELETE FROM link_codes WHERE code = $1`, KeyOf(typed(code)))
+		_, err = h.db.Exec(`DELETE FROM link_codes WHERE code = $1`, people.CodeKey(code))
 	}
 	return err
 }
 
 // redeem returns store.ErrNotFound for a code that links nothing.
 func (h *Hub) redeem(ctx context.Context, account people.Account, m Incoming, code string) error {
-	const valid = ` FROM link_codes WHERE code = $1 AND expires_at > $2`
-	args := []any{KeyOf(typed(code)), time.Now().UnixMilli()}
-	person, err := store.One(ctx, h.db, store.Value[string], `SELECT person`+valid, args...)
+	person, err := people.Invited(ctx, h.db, code)
 	if err != nil {
 		return err
 	}
 	welcome := newLetter(m.At, "This account is linked. Send /continue to go on with a conversation from elsewhere, or /help.")
 	err = h.db.Write(func(tx *store.Tx) error {
-		if err := tx.Scan(`DELETE`+valid+` RETURNING person`, args, &person); err != nil {
+		if _, err := people.Redeem(tx, code); err != nil {
 			return err
 		} else if err := journal.Claim(tx, m.Key); err != nil {
 			return err

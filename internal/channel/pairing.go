@@ -3,7 +3,6 @@ package channel
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -46,11 +45,6 @@ func (d *door) greet(ctx context.Context, account people.Account, m Incoming) er
 	return d.hub.offerPairing(ctx, account, m)
 }
 
-// newCode has no character that passes for another.
-func newCode(length int) string {
-	return strings.NewReplacer("I", "8", "O", "9").Replace(rand.Text()[:length])
-}
-
 // offerPairing gives a stranger a code, unless they have one or too many are open.
 func (h *Hub) offerPairing(ctx context.Context, account people.Account, m Incoming) error {
 	now := time.Now()
@@ -62,7 +56,7 @@ func (h *Hub) offerPairing(ctx context.Context, account people.Account, m Incomi
 	if err != nil || silent {
 		return err
 	}
-	code := newCode(8)
+	code := people.NewCode(8)
 	offer := newLetter(m.At, fmt.Sprintf("This is a private assistant. If you already use it elsewhere, send /link there. Otherwise, ask its owner to run this within an hour:\n\n`chela pair approve %s`", code))
 	err = h.db.Write(func(tx *store.Tx) error {
 		if _, err := tx.Exec(`DELETE FROM pairings WHERE expires_at <= $1`, now.UnixMilli()); err != nil {
@@ -100,7 +94,7 @@ func (h *Hub) approve(code string, role people.Role) (person people.Person, err 
 		var name string
 		var at Address
 		err := tx.Scan(`DELETE FROM pairings WHERE code = $1 AND expires_at > $2 AND denied_at IS NULL RETURNING platform, account, name, channel, chat, thread`,
-			[]any{typed(code), time.Now().UnixMilli()}, &account.Platform, &account.ID, &name, &at.Channel, &at.Chat, &at.Thread)
+			[]any{people.Typed(code), time.Now().UnixMilli()}, &account.Platform, &account.ID, &name, &at.Channel, &at.Chat, &at.Thread)
 		if err != nil {
 			return err
 		}
@@ -121,16 +115,11 @@ func (h *Hub) approve(code string, role people.Role) (person people.Person, err 
 func (h *Hub) deny(code string) error {
 	now := time.Now()
 	n, err := h.db.Exec(`UPDATE pairings SET denied_at = $2, expires_at = $3 WHERE code = $1 AND expires_at > $2 AND denied_at IS NULL`,
-		typed(code), now.UnixMilli(), now.Add(deniedTime).UnixMilli())
+		people.Typed(code), now.UnixMilli(), now.Add(deniedTime).UnixMilli())
 	if err == nil && n == 0 {
 		return unknownCode(code)
 	}
 	return err
-}
-
-// typed returns a code as it is stored, however it was copied.
-func typed(code string) string {
-	return store.Text(strings.ToUpper(strings.NewReplacer(" ", "", "-", "").Replace(strings.TrimSpace(code))))
 }
 
 func unknownCode(code string) error {

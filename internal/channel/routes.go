@@ -70,15 +70,19 @@ func (h *Hub) Routes(api huma.API) {
 	server.Route(api, http.MethodGet, "/api/pairings", "list-pairings", "List the strangers who ask to be let in",
 		func(ctx context.Context, _ *struct{}) ([]Pairing, error) { return h.pairings(ctx) })
 	server.Route(api, http.MethodPost, "/api/pairings/{code}", "approve-pairing", "Let a stranger in, and tell them",
-		func(_ context.Context, in *struct {
+		func(ctx context.Context, in *struct {
 			Code string `path:"code"`
 			Body *ApproveRequest
 		}) (people.Person, error) {
-			p, err := h.approve(in.Code, cmp.Or(in.Body, &ApproveRequest{}).Role)
+			role := cmp.Or(in.Body, &ApproveRequest{}).Role
+			if err := server.Outrank(ctx, role); err != nil {
+				return people.Person{}, err
+			}
+			p, err := h.approve(in.Code, role)
 			if err != nil {
 				return p, err
 			}
-			return p, h.runner.Record(guard.Action{Kind: "person", By: people.OwnerID, Detail: p.ID + " was let in with the role " + string(p.Role)})
+			return p, h.runner.Record(guard.Action{Kind: "person", By: server.By(ctx).ID, Detail: p.ID + " was let in with the role " + string(p.Role)})
 		})
 	server.Route(api, http.MethodDelete, "/api/pairings/{code}", "deny-pairing", "Refuse a stranger, who then gets no answer for a day",
 		func(_ context.Context, in *struct {

@@ -15,13 +15,14 @@ import (
 )
 
 func peopleCommand() *cobra.Command {
-	cmd := listCommand("people", "List who may talk to Chela, and change their roles", "/api/people", "", "ID ROLE ACCOUNTS NAME", func(p people.Entry) []string {
+	cmd := listCommand("people", "List who may use Chela; add people, and give them roles and accounts", "/api/people", "", "ID ROLE ACCOUNTS NAME", func(p people.Entry) []string {
 		var accounts []string
 		for _, account := range p.Accounts {
-			accounts = append(accounts, account.Platform+":"+account.ID)
+			accounts = append(accounts, account.String())
 		}
 		return []string{p.ID, string(p.Role), strings.Join(accounts, ","), p.Name}
 	})
+	cmd.AddCommand(admissionCommands()...)
 	cmd.AddCommand(&cobra.Command{
 		Use: "role ID guest|member|admin", Short: "Give a person a role", Args: cobra.ExactArgs(2),
 		RunE: connected(func(ctx context.Context, api *client.Client, args []string) error {
@@ -30,8 +31,11 @@ func peopleCommand() *cobra.Command {
 				fmt.Sprintf("%s now has the role %s.", args[0], role))
 		}),
 	}, &cobra.Command{
-		Use: "link ID", Short: "Print a code by which a person adds a chat account to theirs", Args: cobra.ExactArgs(1),
+		Use: "link ID [PLATFORM:ACCOUNT]", Short: "Give a person an account, or print a code by which they add one", Args: cobra.RangeArgs(1, 2),
 		RunE: connected(func(ctx context.Context, api *client.Client, args []string) error {
+			if len(args) == 2 {
+				return change(ctx, api, http.MethodPost, "/api/people/"+url.PathEscape(args[0])+"/accounts", server.AccountRequest{Account: args[1]}, "Linked.")
+			}
 			code, err := client.Do[string](ctx, api, http.MethodPost, "/api/people/"+url.PathEscape(args[0])+"/link", nil)
 			if err == nil {
 				_, err = fmt.Printf("The account that sends this to a bot within 15 minutes becomes theirs:\n\n  !link %s\n", code)

@@ -20,8 +20,8 @@ import (
 	"chela/internal/browser"
 	"chela/internal/client"
 	"chela/internal/engine"
+	"chela/internal/people"
 	"chela/internal/service"
-	"chela/internal/webapp"
 )
 
 func webCommand() *cobra.Command {
@@ -36,7 +36,7 @@ func webCommand() *cobra.Command {
 }
 
 func signInLink(ctx context.Context, api *client.Client) (string, error) {
-	invitation, err := client.Do[webapp.Invitation](ctx, api, http.MethodPost, "/api/devices", nil)
+	invitation, err := client.Do[people.Invitation](ctx, api, http.MethodPost, "/api/devices", nil)
 	return app.SignInLink(api.Daemon(), invitation.Code), err
 }
 

@@ -153,7 +153,7 @@ func (c *change) answer(by people.Person, code string, allow bool, term Term) er
 	}
 	request, term := c.turn.approval.Approval, cmp.Or(term, Once)
 	switch {
-	case !guard.MayApprove(by.Role) && (allow || by.ID != c.turn.first.From.ID):
+	case !guard.MayApprove(by.Role) && (by.ID != c.turn.first.From.ID || allow && (by.ID != c.row.Owner || !guard.OwnAffair(request.Scopes))):
 		return Refuse("Only an admin can answer that.")
 	case c.row.Owner == people.OwnerID && by.ID != people.OwnerID:
 		return Refuse("Only the owner can answer in the owner's conversations.")

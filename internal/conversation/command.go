@@ -77,7 +77,13 @@ func (r *Runner) command(ctx context.Context, in Input) func(*change) int64 {
 	} else if arg != "" || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz") != "" {
 		return message
 	}
-	return func(c *change) int64 { return run(invocation{c, r, ctx, in, strings.TrimSpace(arg)}) }
+	return func(c *change) int64 {
+		v := invocation{c, r, ctx, in, strings.TrimSpace(arg)}
+		if err := r.admits(c.row.Agent, in); err != nil && name != "stop" {
+			return v.refuse("%s", err)
+		}
+		return run(v)
+	}
 }
 
 // slash splits an input that may be a command.

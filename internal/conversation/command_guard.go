@@ -136,7 +136,7 @@ func (v invocation) approvals() int64 {
 		pending, err := v.runner.Approvals(ctx)
 		var texts []string
 		for _, p := range pending {
-			if p.Conversation.Owner != people.OwnerID || v.in.From.ID == people.OwnerID {
+			if v.in.From.Oversees(p.Conversation.Owner) {
 				texts = append(texts, fmt.Sprintf("For %s (%s). %s", "`"+strings.ReplaceAll(p.From.Name, "`", "'")+"`", p.From.Role, p.Markdown()))
 			}
 		}

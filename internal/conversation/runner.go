@@ -224,7 +224,7 @@ func (r *Runner) Submit(ctx context.Context, id string, in Input) (seq int64, er
 	if in.expanded, err = r.expand(ctx, id, &in); err != nil {
 		return 0, err
 	}
-	redactor, err := r.Guard.Redactor()
+	redactor, err := r.Guard.Redactor(in.From.ID)
 	if err != nil {
 		return 0, err
 	}
@@ -239,6 +239,7 @@ func (r *Runner) Submit(ctx context.Context, id string, in Input) (seq int64, er
 	run := r.command(ctx, in)
 	t := r.acquire(id)
 	defer t.release()
+	admitted := r.admission(in)
 	var after func() (int64, error)
 	var asking *Approval // a sub-agent's, to which writing something else is an answer too
 	err = t.update(ctx, func(c *change) error {
@@ -253,7 +254,7 @@ func (r *Runner) Submit(ctx context.Context, id string, in Input) (seq int64, er
 			if asking = nil; c.delegating("") && slices.Contains(c.joining(c.turn.first), seq) {
 				asking = c.relayed
 			}
-			return cmp.Or(unfit, r.atWork(c.row.Agent))
+			return cmp.Or(unfit, r.atWork(c.row.Agent), admitted(c.row.Agent))
 		}
 		return nil
 	})

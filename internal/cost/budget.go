@@ -48,7 +48,8 @@ type Config struct {
 	Limits
 	Agents map[string]Limits `toml:"agents"`
 	People map[string]Limits `toml:"people"`
-	// EachPerson is for everyone, apart from the owner, who is not in People.
+	// EachGuest is for each guest who is not in People, and EachPerson for all the rest but the owner.
+	EachGuest  Limits `toml:"each_guest"`
 	EachPerson Limits `toml:"each_person"`
 	// Unattended limits every turn that no one watches, and the days and months of jobs.
 	Unattended Limits `toml:"unattended"`
@@ -66,9 +67,13 @@ type budget struct {
 	jobs                 bool
 }
 
-func (c Config) forPerson(id string) budget {
+func (l *Ledger) forPerson(ctx context.Context, c Config, id string) budget {
 	if limits, own := c.People[id]; own || id == people.OwnerID || id == "" {
 		return budget{Limits: limits, table: "budget.people", person: id}
+	} else if c.EachGuest != (Limits{}) {
+		if p, _ := people.Get(ctx, l.DB, id); !p.Role.AtLeast(people.Member) { // one who cannot be found has no more than a guest
+			return budget{Limits: c.EachGuest, table: "budget.each_guest", person: id}
+		}
 	}
 	return budget{Limits: c.EachPerson, table: "budget.each_person", person: id}
 }
@@ -102,7 +107,8 @@ func (e Exceeded) Error() string {
 		return "The shared budget of " + e.Amount(e.Limit) + " is spent, or has too little left for the next step."
 	}
 	whose := map[string]string{
-		"budget.agents": " for this agent", "budget.people": " for you", "budget.each_person": " for you", "budget.unattended": " for unattended work",
+		"budget.agents": " for this agent", "budget.people": " for you", "budget.each_person": " for you", "budget.each_guest": " for you",
+		"budget.unattended": " for unattended work",
 	}[e.Table]
 	table := map[string]string{"budget.agents": "budget.agents." + e.Of, "budget.people": "budget.people.ID"}[e.Table]
 	if table == "" {
@@ -167,7 +173,7 @@ func (l *Ledger) Check(ctx context.Context, a Account, turn, next llm.Usage) err
 	}
 	budgets := slices.DeleteFunc([]budget{
 		{Limits: c.Limits, table: "budget"}, {Limits: c.Agents[a.Agent], table: "budget.agents", agent: a.Agent},
-		c.forPerson(a.Person), {Limits: unattended, table: "budget.unattended", jobs: true},
+		l.forPerson(ctx, c, a.Person), {Limits: unattended, table: "budget.unattended", jobs: true},
 	}, func(b budget) bool { return b.Limits == Limits{} })
 	now := time.Now()
 	judge := func(spent map[Account]spending) (err error) {
@@ -240,7 +246,7 @@ func (l *Ledger) Gauges(ctx context.Context) (all []Gauge, err error) {
 		ids = append(ids, a.Person)
 	}
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
-		budgets = append(budgets, c.forPerson(id))
+		budgets = append(budgets, l.forPerson(ctx, c, id))
 	}
 	slices.SortFunc(budgets, func(a, b budget) int {
 		return strings.Compare(a.table+" "+a.agent+a.person, b.table+" "+b.agent+b.person)

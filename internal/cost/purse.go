@@ -42,7 +42,7 @@ func (p *Purse) Lower(usd float64, tokens int) {
 // Allowance is the purse for what one turn hands down: the tightest limit on a turn, that for unattended work included.
 func (l *Ledger) Allowance(agent, person string) (p Purse) {
 	c := l.config()
-	for _, limits := range []Limits{c.Limits, c.Agents[agent], c.forPerson(person).Limits, c.Unattended} {
+	for _, limits := range []Limits{c.Limits, c.Agents[agent], l.forPerson(context.Background(), c, person).Limits, c.Unattended} {
 		p.Lower(limits.TurnUSD, limits.TurnTokens)
 	}
 	return p

@@ -268,7 +268,7 @@ func (c *Crew) remove(ctx context.Context, by, name string) (Removal, error) {
 	grants, err := c.Runner.Guard.Grants()
 	for _, grant := range grants {
 		if grant.Agent == name { // or the next agent of this name would have them
-			_, failed := c.Runner.Guard.Revoke(grant.ID, by)
+			_, failed := c.Runner.Guard.Revoke(grant.ID, people.TheOwner())
 			err = errors.Join(err, failed)
 		}
 	}

@@ -144,6 +144,8 @@ func (w *weighing) need(s Scope, risk Risk, format string, args ...any) {
 func (w *weighing) weigh(ctx context.Context) (err error) {
 	if !w.Person.Role.AtLeast(people.Guest) {
 		return refusal{why: "this person has no role here"}
+	} else if w.denies(w.Name) {
+		return refusal{why: fmt.Sprintf("the role %s may not use %s", w.Person.Role, w.Name)}
 	}
 	if err := w.prepare(); err != nil {
 		return fmt.Errorf("the guard's records cannot be read: %w", err)

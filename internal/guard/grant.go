@@ -157,19 +157,21 @@ func (g *Guard) Allow(grant Grant, want string) (_ Grant, err error) {
 }
 
 // Revoke removes the grant whose ID starts with id.
-func (g *Guard) Revoke(id, by string) (Grant, error) {
+func (g *Guard) Revoke(id string, by people.Person) (Grant, error) {
 	g.GrantsChanged()
 	defer g.GrantsChanged()
 	all, err := g.Grants()
 	if err != nil {
 		return Grant{}, err
 	}
-	found := slices.DeleteFunc(slices.Clone(all), func(grant Grant) bool { return len(id) < 4 || !strings.HasPrefix(grant.ID, strings.ToLower(id)) })
+	found := slices.DeleteFunc(slices.Clone(all), func(grant Grant) bool {
+		return len(id) < 4 || !by.Oversees(grant.Owner) || !strings.HasPrefix(grant.ID, strings.ToLower(id))
+	})
 	if len(found) != 1 {
 		return Grant{}, fmt.Errorf("grant %.40q: %w", id, store.ErrNotFound)
 	}
 	if _, err := g.DB.Exec(`DELETE FROM grants WHERE id = $1`, found[0].ID); err != nil {
 		return Grant{}, err
 	}
-	return found[0], g.Record(Action{Kind: "revoke", Agent: found[0].Agent, By: by, Detail: fmt.Sprintf("%s for %s", found[0].Scope, found[0].Owner)})
+	return found[0], g.Record(Action{Kind: "revoke", Agent: found[0].Agent, By: by.ID, Detail: fmt.Sprintf("%s for %s", found[0].Scope, found[0].Owner)})
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"chela/internal/llm"
 	"chela/internal/llm/disguise"
@@ -33,11 +34,14 @@ type Guard struct {
 	// Policy returns an agent's settings, and Secrets those in all the settings.
 	Policy  func(agent string) Policy
 	Secrets func() []string
+	// Roles may be nil.
+	Roles func() Roles
 	// Record adds to the audit trail.
 	Record func(Action) error
 
 	grants  store.Cache[[]Grant]
 	threats store.Cache[[]Threat]
+	pace    people.Pace
 
 	mu       sync.Mutex
 	known    []string
@@ -57,12 +61,41 @@ type Action struct {
 // MayApprove reports whether a role can answer a request for approval.
 func MayApprove(role people.Role) bool { return role.AtLeast(people.Admin) }
 
+// OwnAffair reports whether scopes only let commands have their audience's own secrets, which is that person's to allow.
+func OwnAffair(scopes []Scope) bool {
+	return !slices.ContainsFunc(scopes, func(s Scope) bool { kind, _ := s.split(); return kind != secretScope })
+}
+
+func (g *Guard) limits(role people.Role) Limits {
+	if role == people.Owner || g.Roles == nil {
+		return Limits{}
+	}
+	return g.Roles().Of(role)
+}
+
+// Hold counts a message, and says how long its sender must wait if it is one too many.
+func (g *Guard) Hold(from people.Person) time.Duration {
+	if rate := g.limits(from.Role).Rate; rate > 0 {
+		return g.pace.Wait(from.ID, rate, time.Minute)
+	}
+	return 0
+}
+
 // Redactor knows the secrets of the settings and of the vault. If the vault cannot be read, it knows those of the last time.
-func (g *Guard) Redactor() (secret.Redactor, error) {
+// Of other people's it knows only those of whose, or anyone could strike a word from everyone's text by storing it.
+func (g *Guard) Redactor(whose ...string) (secret.Redactor, error) {
 	values := slices.Clone(g.Secrets())
 	entries, err := g.Vault.All()
+	var theirs []string
 	for _, e := range entries {
-		values = append(values, e.Value)
+		if e.Owner == people.OwnerID || !people.IsID(e.Owner) || strings.HasPrefix(e.Agent, "(") { // such a slot is a faculty's
+			values = append(values, e.Value)
+		} else if slices.Contains(whose, e.Owner) {
+			theirs = append(theirs, e.Value)
+		}
+	}
+	if theirs != nil {
+		return secret.NewRedactor(append(values, theirs...)), err
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -108,6 +141,7 @@ type Gate struct {
 	Redactor secret.Redactor
 	guard    *Guard
 	policy   Policy
+	denied   []string // to the person's role
 	contract contract
 	bounds   []bound // the turn's own agent, and those above it
 	keys     func() secret.Redactor
@@ -116,7 +150,7 @@ type Gate struct {
 
 // Open reads an agent's rules for a turn.
 func (g *Guard) Open(turn Turn) (gate *Gate, err error) {
-	gate = &Gate{Turn: turn, guard: g, hidden: map[string][]string{}, policy: g.Policy(turn.Agent)}
+	gate = &Gate{Turn: turn, guard: g, hidden: map[string][]string{}, policy: g.Policy(turn.Agent), denied: g.limits(turn.Person.Role).Deny}
 	gate.keys = sync.OnceValue(gate.keyFileValues)
 	gate.Mode = cmp.Or(turn.Mode, gate.policy.Mode, Workspace)
 	if gate.contract, err = loadContract(turn.Folder, gate.policy); err != nil {
@@ -125,7 +159,7 @@ func (g *Guard) Open(turn Turn) (gate *Gate, err error) {
 	if err = gate.inherit(); err != nil {
 		return nil, err
 	}
-	gate.Redactor, err = g.Redactor()
+	gate.Redactor, err = g.Redactor(turn.Audience, turn.Person.ID)
 	return gate, err
 }
 
@@ -169,9 +203,8 @@ func (g *Gate) Screen(text string) string {
 // Tools returns the tools that the turn is offered, each with its hooks and with its results screened.
 // A room's list is the same whoever speaks, so that its prompt is.
 func (g *Gate) Tools(all []tool.Tool) (offered []tool.Tool) {
-	commands := people.IsRoom(g.Audience) || g.Person.Role.AtLeast(people.Member)
 	for _, t := range all {
-		if !g.has(t.Name) || !commands && slices.Contains(Toolsets()["commands"], t.Name) {
+		if !g.has(t.Name) || !people.IsRoom(g.Audience) && (g.denies(t.Name) || !g.Person.Role.AtLeast(people.Member) && slices.Contains(Toolsets()["commands"], t.Name)) {
 			continue
 		}
 		name, prepare := t.Name, t.Prepare
@@ -185,6 +218,8 @@ func (g *Gate) Tools(all []tool.Tool) (offered []tool.Tool) {
 	}
 	return offered
 }
+
+func (g *Gate) denies(name string) bool { return Policy{}.names(g.denied, name) }
 
 func (g *Gate) run(ctx context.Context, name, args string, action tool.Action, env tool.Env) tool.Result {
 	if err := g.runHooks(ctx, "before", name, args, action.Effect, nil); err != nil {

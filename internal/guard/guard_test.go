@@ -256,7 +256,7 @@ func TestGrantsHoldUntilRevoked(t *testing.T) {
 		if named, other := w.decide("run make +$TOKEN").Access, w.decide("run make").Access; fmt.Sprint(named.Variables, other.Variables) != "[TOKEN=hunter2hunter2] []" {
 			t.Error(named, other)
 		}
-		_, err := w.Revoke(host.ID[:6], "owner")
+		_, err := w.Revoke(host.ID[:6], people.TheOwner())
 		w.must(err)
 		w.expect("ask: run make +a.example.org")
 		for _, want := range []string{w.root + "/chela/token", "/", "relative/", "a b"} {

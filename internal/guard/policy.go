@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"chela/internal/llm/disguise"
+	"chela/internal/people"
 	"chela/internal/tool"
 )
 
@@ -39,6 +40,10 @@ type Policy struct {
 	// Model is a name under [models] or a tier, for conversations that have chosen none.
 	Model  string `toml:"model"`
 	Paused bool   `toml:"paused"`
+	// People lists the IDs of those who may use the agent besides the owner, and roles, each of which stands for those above it too.
+	People []string `toml:"people"`
+	// IdleDays, if set, is how long its jobs go on when no one has written to it.
+	IdleDays int `toml:"idle_days"`
 
 	Mode Mode `toml:"mode"`
 	// Tools lists tools and toolsets. Without it, the agent has all.
@@ -55,6 +60,14 @@ func (p Policy) Check() (key string, err error) {
 	if err := p.Mode.Check(); err != nil {
 		return "mode", err
 	}
+	if p.IdleDays < 0 {
+		return "idle_days", errors.New("must not be negative; 0 means that its jobs never rest")
+	}
+	for _, who := range p.People {
+		if !people.Role(who).AtLeast(people.Guest) && !people.IsID(who) {
+			return "people", fmt.Errorf("%.40q is no role, and no ID from `chela people`", who)
+		}
+	}
 	if err := disguise.Check(p.Redact); err != nil {
 		return "redact", err
 	}
@@ -70,6 +83,50 @@ func (p Policy) Check() (key string, err error) {
 		}
 	}
 	return "", nil
+}
+
+// Admits reports whether the agent's list of people, if it has one, lets a person in.
+func (p Policy) Admits(person people.Person) bool {
+	return p.People == nil || person.ID == people.OwnerID || slices.ContainsFunc(p.People, func(who string) bool {
+		return who == person.ID || people.Role(who).AtLeast(people.Guest) && person.Role.AtLeast(people.Role(who))
+	})
+}
+
+// Limits is a role's table under [roles].
+type Limits struct {
+	// Rate is how many messages each such person may send in a minute; 0 is any number.
+	Rate int `toml:"rate"`
+	// Deny lists the tools and built-in toolsets that their turns lack.
+	Deny []string `toml:"deny"`
+}
+
+// Check names the key that is wrong, if any.
+func (l Limits) Check() (key string, err error) {
+	if l.Rate < 0 {
+		return "rate", errors.New("must not be negative; 0 means no limit")
+	}
+	_, err = Policy{}.expand(l.Deny, nil)
+	return "deny", err
+}
+
+// Roles is the [roles] table.
+type Roles struct {
+	Guest  Limits `toml:"guest"`
+	Member Limits `toml:"member"`
+	Admin  Limits `toml:"admin"`
+}
+
+// Of returns a role's limits. What is denied to a role is denied to those below it.
+func (r Roles) Of(role people.Role) Limits {
+	switch role {
+	case people.Owner:
+		return Limits{}
+	case people.Admin:
+		return r.Admin
+	case people.Member:
+		return Limits{r.Member.Rate, slices.Concat(r.Member.Deny, r.Admin.Deny)}
+	}
+	return Limits{r.Guest.Rate, slices.Concat(r.Guest.Deny, r.Member.Deny, r.Admin.Deny)}
 }
 
 // Toolsets returns the built-in toolsets. Every tool is in one, so that a misspelt name is caught.

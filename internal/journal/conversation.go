@@ -103,6 +103,12 @@ func Retitle(db *store.DB, id, title string) error {
 	return err
 }
 
+// AddressedSince reports whether a person has written to an agent since a time.
+func AddressedSince(ctx context.Context, db *store.DB, agent string, since time.Time) (bool, error) {
+	return store.One(ctx, db, store.Value[bool], `SELECT EXISTS (SELECT 1 FROM conversations c JOIN events e ON e.conversation = c.id AND e.seq > c.head - 2000
+		WHERE c.agent = $1 AND c.updated_at >= $2 AND c.title <> '' AND e.kind = 'message' AND e.at >= $2)`, agent, since.UnixMilli())
+}
+
 // WroteSince reports whether an owner has written in any conversation since a time.
 func WroteSince(ctx context.Context, db *store.DB, owner string, since time.Time) (bool, error) {
 	return store.One(ctx, db, store.Value[bool], `SELECT EXISTS (SELECT 1 FROM conversations c JOIN events e ON e.conversation = c.id AND e.seq > c.head - 2000

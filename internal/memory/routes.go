@@ -15,7 +15,7 @@ import (
 	"chela/internal/store"
 )
 
-// API is the memory as the owner reaches it over HTTP.
+// API is the memory as people reach it over HTTP.
 type API struct {
 	*Store
 	DefaultAgent string
@@ -107,12 +107,12 @@ func (a API) Routes(api huma.API) {
 			}
 			return a.List(ctx, scope, Filter{Kinds: in.Kinds, Bucket: in.Bucket, Thread: in.Thread, Past: in.Past, Newest: true, Limit: in.Limit, Offset: in.Offset})
 		})
-	server.Route(api, http.MethodGet, "/api/memory/unreviewed", "list-unreviewed", "List everyone's facts and notes that wait for approval, the latest 200",
+	server.Route(api, http.MethodGet, "/api/memory/unreviewed", "list-unreviewed", "List the latest 200 facts and notes that wait for approval: for the owner, everyone's",
 		func(ctx context.Context, _ *struct{}) ([]Entry, error) {
 			// The cross join has SQLite start from the shelves, and so read no turns.
-			return store.All(ctx, a.db, scanEntry, `SELECT `+columns+` FROM (SELECT id * 4294967296 AS low, slots FROM memory_shelves WHERE kind IN ('fact', 'note')) AS s
+			return store.All(ctx, a.db, scanEntry, `SELECT `+columns+` FROM (SELECT id * 4294967296 AS low, slots FROM memory_shelves WHERE kind IN ('fact', 'note') AND $3 IN (owner, 'owner')) AS s
 				CROSS JOIN memories WHERE seq BETWEEN low AND low + slots AND untrusted <> '' AND NOT archived AND (until = $1 OR until > $2)
-				ORDER BY since DESC LIMIT 200`, int64(never), time.Now().UnixMicro())
+				ORDER BY since DESC LIMIT 200`, int64(never), time.Now().UnixMicro(), server.By(ctx).ID)
 		})
 	server.Route(api, http.MethodGet, "/api/memory/export", "export-memory", "Read every memory that a person and an agent see, a page at a time",
 		func(ctx context.Context, in *struct {

@@ -28,7 +28,7 @@ type Actor struct {
 	Paused bool
 }
 
-// TheOwner is the actor of the API.
+// TheOwner is the owner, acting in person.
 func TheOwner() Actor {
 	a := Actor{InPerson: true}
 	a.Agent, a.Owner, a.From = agent.Default, people.OwnerID, people.TheOwner()

@@ -148,6 +148,14 @@ func (s *Scheduler) begin(ctx context.Context, j *Job, r Run) error {
 	} else if err != nil {
 		return err
 	}
+	if days := s.Runner.Guard.Policy(j.Agent).IdleDays; days > 0 && (j.runsTurn() || j.hasSource()) && !strings.HasPrefix(r.ID, byHand) {
+		since := now.AddDate(0, 0, -days)
+		if used, err := journal.AddressedSince(ctx, s.db, j.Agent, since); err != nil {
+			return err
+		} else if !used && j.Created.Before(since) {
+			return s.close(r, skipped, fmt.Sprintf("its agent rests, since no one has written to it for %d days", days), nil)
+		}
+	}
 	var with writes
 	if j.hasSource() {
 		found, err := s.lookAgain(ctx, j, caller)

@@ -18,7 +18,6 @@ import (
 	"chela/internal/document"
 	"chela/internal/guard"
 	"chela/internal/journal"
-	"chela/internal/people"
 )
 
 // OpenRequest names a conversation of the caller's.
@@ -56,6 +55,21 @@ func newName(prefix string, random int) string {
 	return prefix + time.Now().Format("20060102-") + strings.ToLower(rand.Text()[:random])
 }
 
+func (s *server) open(ctx context.Context, key journal.Key) (string, error) {
+	if err := MayUse(ctx, key.Agent); err != nil {
+		return "", err
+	}
+	return s.Runner.Open(ctx, key)
+}
+
+// shown keeps the agent's instructions from all but the owner.
+func shown(ctx context.Context, e conversation.Event) conversation.Event {
+	if e.Prompt != nil && !Owns(ctx) {
+		e.Prompt = &conversation.Prompt{}
+	}
+	return e
+}
+
 func (s *server) conversationRoutes(api huma.API) {
 	r := s.Runner
 	get := func(ctx context.Context, in *InConversation) (journal.Conversation, error) {
@@ -67,15 +81,15 @@ func (s *server) conversationRoutes(api huma.API) {
 	}
 	Route(api, http.MethodGet, "/api/conversations", "list-conversations", "List conversations, the latest first",
 		func(ctx context.Context, in *struct {
-			Owner  string `query:"owner" default:"owner" doc:"A person's or a room's ID"`
-			Limit  int    `query:"limit" default:"50" minimum:"1" maximum:"1000"`
-			Offset int    `query:"offset" minimum:"0"`
+			Whose
+			Limit  int `query:"limit" default:"50" minimum:"1" maximum:"1000"`
+			Offset int `query:"offset" minimum:"0"`
 		}) ([]journal.Conversation, error) {
 			return journal.Recent(ctx, r.DB, in.Owner, in.Limit, in.Offset)
 		})
 	Route(api, http.MethodPost, "/api/conversations", "open-conversation", "Find a conversation by name, or create it",
 		func(ctx context.Context, in *struct{ Body OpenRequest }) (journal.Conversation, error) {
-			id, err := r.Open(ctx, journal.Key{Agent: cmp.Or(in.Body.Agent, agent.Default), Owner: people.OwnerID, Name: cmp.Or(in.Body.Name, newName("", 8))})
+			id, err := s.open(ctx, journal.Key{Agent: cmp.Or(in.Body.Agent, agent.Default), Owner: By(ctx).ID, Name: cmp.Or(in.Body.Name, newName("", 8))})
 			if err != nil {
 				return journal.Conversation{}, err
 			}
@@ -98,7 +112,10 @@ func (s *server) conversationRoutes(api huma.API) {
 			InConversation
 			Body SendRequest
 		}) (Receipt, error) {
-			input := conversation.Input{From: people.TheOwner(), Text: in.Body.Text, Images: in.Body.Images, Dir: in.Body.Dir, Mode: in.Body.Mode, Drill: in.Body.Drill, Attended: in.Body.Attended, Shows: in.Body.Shows, Spoken: in.Body.Spoken}
+			if !Owns(ctx) && (in.Body.Dir != "" || in.Body.Mode != "" || in.Body.Drill) {
+				return Receipt{}, huma.Error403Forbidden("Only the owner can give a folder or a mode, or run a drill.")
+			}
+			input := conversation.Input{From: By(ctx), Text: in.Body.Text, Images: in.Body.Images, Dir: in.Body.Dir, Mode: in.Body.Mode, Drill: in.Body.Drill, Attended: in.Body.Attended, Shows: in.Body.Shows, Spoken: in.Body.Spoken}
 			if in.Body.Key != "" {
 				input.Key = fmt.Sprintf("api:%s:%q", in.ID, in.Body.Key)
 			}
@@ -117,7 +134,11 @@ func (s *server) conversationRoutes(api huma.API) {
 			if _, err := get(ctx, &in.InConversation); err != nil {
 				return nil, err
 			}
-			return r.Events(ctx, in.ID, in.After, in.Limit)
+			events, err := r.Events(ctx, in.ID, in.After, in.Limit)
+			for i, e := range events {
+				events[i] = shown(ctx, e)
+			}
+			return events, err
 		})
 	huma.Register(api, huma.Operation{
 		Method: http.MethodGet, Path: "/api/conversations/{id}/stream", OperationID: "stream-events",
@@ -139,7 +160,9 @@ func (s *server) controls(ctx context.Context, id, dir string) (out Controls, er
 	if err != nil {
 		return out, fmt.Errorf("conversation %s: %w", id, err)
 	}
-	if dir != "" {
+	if dir != "" && !Owns(ctx) {
+		return out, errOthers()
+	} else if dir != "" {
 		if dir, err = s.Runner.Agents.CheckDir(dir); err != nil {
 			return out, conversation.Refuse("%w", err)
 		}
@@ -151,7 +174,7 @@ func (s *server) controls(ctx context.Context, id, dir string) (out Controls, er
 	for _, command := range conversation.Commands() {
 		out.Commands = append(out.Commands, conversation.Shortcut{Name: command.Name, Help: command.Help})
 	}
-	more, err := s.Runner.Shortcuts(ctx, id, conversation.Input{From: people.TheOwner(), Dir: dir})
+	more, err := s.Runner.Shortcuts(ctx, id, conversation.Input{From: By(ctx), Dir: dir})
 	return Controls{cmp.Or(settings.Mode, s.Runner.Guard.Policy(c.Agent).Mode, guard.Workspace), append(out.Commands, more...), s.Runner.Models.Names(), settings.Model}, err
 }
 
@@ -198,7 +221,7 @@ func (s *server) stream(ctx context.Context, in *struct {
 			if err != nil {
 				return // the client resumes from the last number that it saw
 			}
-			out.send(e.Seq, e)
+			out.send(e.Seq, shown(ctx, e))
 		}
 	}}, nil
 }

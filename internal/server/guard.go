@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 
@@ -15,19 +14,12 @@ import (
 	"chela/internal/guard"
 	"chela/internal/people"
 	"chela/internal/secret"
-	"chela/internal/store"
 )
 
 // AnswerRequest decides a request for approval.
 type AnswerRequest struct {
 	Allow bool              `json:"allow"`
 	For   conversation.Term `json:"for,omitempty" enum:"once,conversation,always"`
-}
-
-// Holder says whose a grant or a secret is.
-type Holder struct {
-	Agent string `json:"agent,omitempty" query:"agent" doc:"The default is main"`
-	Owner string `json:"owner,omitempty" query:"owner" doc:"A person's or a room's ID; the default is the owner"`
 }
 
 // GrantRequest grants something by name.
@@ -50,35 +42,46 @@ type Undoable struct {
 // check fills in the defaults, and refuses an agent or a person that does not exist.
 func (s *server) check(ctx context.Context, h *Holder) error {
 	h.Agent, h.Owner = cmp.Or(h.Agent, agent.Default), cmp.Or(h.Owner, people.OwnerID)
-	everyone, err := people.List(ctx, s.Runner.DB)
-	if err == nil && !people.IsRoom(h.Owner) && !slices.ContainsFunc(everyone, func(p people.Entry) bool { return p.ID == h.Owner }) {
-		err = fmt.Errorf("person %.40q: %w", h.Owner, store.ErrNotFound)
+	var err error
+	if !people.IsRoom(h.Owner) {
+		_, err = s.person(ctx, h.Owner)
 	}
 	return errors.Join(err, s.Runner.Agents.Check(h.Agent))
 }
 
 // note adds a change that succeeded to the audit trail.
-func (s *server) note(failed error, kind, agent, detail string) (Done, error) {
+func (s *server) note(ctx context.Context, failed error, kind, agent, detail string) (Done, error) {
 	if failed != nil {
 		return Done{}, failed
 	}
-	return Done{}, s.Runner.Record(guard.Action{Kind: kind, Agent: agent, By: people.OwnerID, Detail: detail})
+	return Done{}, s.Runner.Record(guard.Action{Kind: kind, Agent: agent, By: By(ctx).ID, Detail: detail})
+}
+
+// only leaves all as it is, since that may be a cache's.
+func only[T any](all []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(append([]T{}, all...), func(each T) bool { return !keep(each) })
 }
 
 func (s *server) guardRoutes(api huma.API) {
 	r, g := s.Runner, s.Runner.Guard
 	Route(api, http.MethodGet, "/api/approvals", "list-approvals", "List the requests that wait for approval",
-		func(ctx context.Context, _ *struct{}) ([]conversation.Pending, error) { return r.Approvals(ctx) })
+		func(ctx context.Context, _ *struct{}) ([]conversation.Pending, error) {
+			all, err := r.Approvals(ctx)
+			return only(all, func(p conversation.Pending) bool { return By(ctx).Oversees(p.Conversation.Owner) }), err
+		})
 	Route(api, http.MethodPost, "/api/approvals/{code}", "answer-approval", "Allow or deny a request; its turn then goes on",
 		func(ctx context.Context, in *struct {
 			Code string `path:"code"`
 			Body AnswerRequest
 		}) (conversation.Pending, error) {
-			return r.Answer(ctx, people.TheOwner(), in.Code, in.Body.Allow, in.Body.For)
+			return r.Answer(ctx, By(ctx), in.Code, in.Body.Allow, in.Body.For)
 		})
 
 	Route(api, http.MethodGet, "/api/grants", "list-grants", "List what agents may do without asking",
-		func(context.Context, *struct{}) ([]guard.Grant, error) { return g.Grants() })
+		func(ctx context.Context, _ *struct{}) ([]guard.Grant, error) {
+			all, err := g.Grants()
+			return only(all, func(g guard.Grant) bool { return By(ctx).Oversees(g.Owner) }), err
+		})
 	Route(api, http.MethodPost, "/api/grants", "add-grant", "Grant a host, a path or a secret by name",
 		func(ctx context.Context, in *struct{ Body GrantRequest }) (guard.Grant, error) {
 			if err := s.check(ctx, &in.Body.Holder); err != nil {
@@ -87,22 +90,22 @@ func (s *server) guardRoutes(api huma.API) {
 			return g.Allow(guard.Grant{Agent: in.Body.Agent, Owner: in.Body.Owner, By: people.OwnerID}, in.Body.Want)
 		})
 	Route(api, http.MethodDelete, "/api/grants/{id}", "revoke-grant", "Revoke a grant",
-		func(_ context.Context, in *struct {
+		func(ctx context.Context, in *struct {
 			ID string `path:"id"`
 		}) (guard.Grant, error) {
-			return g.Revoke(in.ID, people.OwnerID)
+			return g.Revoke(in.ID, By(ctx))
 		})
 
 	Route(api, http.MethodGet, "/api/threats", "list-threats", "Give the threat level of each agent that has had blocks",
 		func(context.Context, *struct{}) ([]guard.Threat, error) { return g.Threats() })
 	Route(api, http.MethodDelete, "/api/threats/{agent}", "reset-threat", "Set an agent's threat level back to green",
-		func(_ context.Context, in *struct {
+		func(ctx context.Context, in *struct {
 			Agent string `path:"agent"`
 		}) (Done, error) {
 			if err := r.Agents.Check(in.Agent); err != nil {
 				return Done{}, err
 			}
-			return Done{}, g.Calm(in.Agent, people.OwnerID)
+			return Done{}, g.Calm(in.Agent, By(ctx).ID)
 		})
 
 	Route(api, http.MethodGet, "/api/undo", "find-undoable", "Find the owner's conversation that changed files last; send it /undo",
@@ -117,7 +120,10 @@ func (s *server) guardRoutes(api huma.API) {
 func (s *server) secretRoutes(api huma.API) {
 	vault := s.Runner.Guard.Vault
 	Route(api, http.MethodGet, "/api/secrets", "list-secrets", "List the secrets' names; no route gives a value",
-		func(context.Context, *struct{}) ([]secret.Entry, error) { return vault.All() })
+		func(ctx context.Context, _ *struct{}) ([]secret.Entry, error) {
+			all, err := vault.All()
+			return only(all, func(e secret.Entry) bool { return Owns(ctx) || e.Owner == By(ctx).ID }), err
+		})
 	Route(api, http.MethodPut, "/api/secrets/{name}", "set-secret", "Store or replace a secret",
 		func(ctx context.Context, in *struct {
 			Name string `path:"name"`
@@ -127,14 +133,14 @@ func (s *server) secretRoutes(api huma.API) {
 			if err := s.check(ctx, &h); err != nil {
 				return Done{}, err
 			}
-			return s.note(vault.Set(secret.Slot{Agent: h.Agent, Owner: h.Owner, Name: in.Name}, in.Body.Value), "secret", h.Agent, "set "+in.Name+" for "+h.Owner)
+			return s.note(ctx, vault.Set(secret.Slot{Agent: h.Agent, Owner: h.Owner, Name: in.Name}, in.Body.Value), "secret", h.Agent, "set "+in.Name+" for "+h.Owner)
 		})
 	Route(api, http.MethodDelete, "/api/secrets/{name}", "remove-secret", "Delete a secret",
-		func(_ context.Context, in *struct {
+		func(ctx context.Context, in *struct {
 			Name string `path:"name"`
 			Holder
 		}) (Done, error) {
 			slot := secret.Slot{Agent: cmp.Or(in.Agent, agent.Default), Owner: cmp.Or(in.Owner, people.OwnerID), Name: in.Name}
-			return s.note(vault.Remove(slot), "secret", slot.Agent, "removed "+in.Name+" for "+slot.Owner)
+			return s.note(ctx, vault.Remove(slot), "secret", slot.Agent, "removed "+in.Name+" for "+slot.Owner)
 		})
 }

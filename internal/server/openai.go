@@ -9,12 +9,13 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"chela/internal/agent"
 	"chela/internal/conversation"
 	"chela/internal/journal"
-	"chela/internal/people"
 )
 
 // exchange is one request to /v1/chat/completions, once its message is stored.
@@ -37,15 +38,16 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	input, err := x.request.input()
+	input.From = By(r.Context())
 	if err != nil {
 		Refuse(w, r, http.StatusBadRequest, err.Error())
 		return
 	}
-	key := journal.Key{Agent: cmp.Or(x.request.Model, agent.Default), Owner: people.OwnerID, Name: x.request.User}
+	key := journal.Key{Agent: cmp.Or(x.request.Model, agent.Default), Owner: input.From.ID, Name: x.request.User}
 	if key.Name == "" {
 		key.Name = newName("api-", 20)
 	}
-	id, err := s.Runner.Open(r.Context(), key)
+	id, err := s.open(r.Context(), key)
 	if err == nil {
 		x.watcher, err = s.Runner.Watch(r.Context(), id, conversation.Now)
 	}
@@ -116,7 +118,7 @@ func (x *exchange) whole(w http.ResponseWriter, r *http.Request) error {
 	answer := x.header
 	answer.Object, answer.Usage = "chat.completion", usageOf(end.Usage)
 	answer.Choices = []ChatChoice{{Message: &ChatText{Role: "assistant", Content: &end.Text}, FinishReason: finishReason(end)}}
-	writeJSON(w, http.StatusOK, answer)
+	WriteJSON(w, http.StatusOK, answer)
 	return nil
 }
 
@@ -156,10 +158,10 @@ func (x *exchange) stream(ctx context.Context, out eventStream) error {
 }
 
 func (s *server) models(w http.ResponseWriter, r *http.Request) {
-	names, err := s.Runner.Agents.List()
+	names, err := s.agents(r.Context())
 	one := r.PathValue("agent")
-	if err == nil && one != "" {
-		err = s.Runner.Agents.Check(one)
+	if err == nil && one != "" && !slices.Contains(names, one) {
+		err = fmt.Errorf("%w as %.60q; the agents are: %s", agent.ErrUnknown, one, strings.Join(names, ", "))
 	}
 	if err != nil {
 		Refuse(w, r, statusOf(err), err.Error())
@@ -167,12 +169,12 @@ func (s *server) models(w http.ResponseWriter, r *http.Request) {
 	}
 	describe := func(name string) ChatModel { return ChatModel{ID: name, Object: "model", OwnedBy: "chela"} }
 	if one != "" {
-		writeJSON(w, http.StatusOK, describe(one))
+		WriteJSON(w, http.StatusOK, describe(one))
 		return
 	}
 	list := ChatModels{Object: "list", Data: []ChatModel{}}
 	for _, name := range names {
 		list.Data = append(list.Data, describe(name))
 	}
-	writeJSON(w, http.StatusOK, list)
+	WriteJSON(w, http.StatusOK, list)
 }

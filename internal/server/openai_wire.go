@@ -12,7 +12,6 @@ import (
 
 	"chela/internal/conversation"
 	"chela/internal/llm"
-	"chela/internal/people"
 	"chela/internal/picture"
 )
 
@@ -96,7 +95,6 @@ func (r ChatRequest) input() (in conversation.Input, err error) {
 	if last < 0 || r.Messages[last].Role != "user" {
 		return in, errors.New(`messages must end with one whose role is "user"`)
 	}
-	in.From = people.TheOwner()
 	if in.Text, in.Images, err = r.Messages[last].read(); err != nil {
 		return in, fmt.Errorf("messages[%d]: %w", last, err)
 	}

@@ -60,7 +60,9 @@ func Protect(next http.Handler, hosts func() []string, token string, doors map[s
 type strangerKey struct{}
 
 // Stranger reports whether a request came to a door without the owner's token.
-func Stranger(r *http.Request) bool { return r.Context().Value(strangerKey{}) != nil }
+func Stranger(r *http.Request) bool {
+	return r.Context().Value(strangerKey{}) != nil || !Owns(r.Context())
+}
 
 // Bearer returns the token that a request carries, if any.
 func Bearer(r *http.Request) string {
@@ -81,13 +83,14 @@ func Refuse(w http.ResponseWriter, r *http.Request, status int, message string) 
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	if strings.HasPrefix(r.URL.Path, "/v1/") {
-		writeJSON(w, status, newOpenAIError(status, message))
+		WriteJSON(w, status, newOpenAIError(status, message))
 	} else {
-		writeJSON(w, status, huma.NewError(status, message))
+		WriteJSON(w, status, huma.NewError(status, message))
 	}
 }
 
-func writeJSON(w http.ResponseWriter, status int, body any) {
+// WriteJSON answers a request.
+func WriteJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone

@@ -69,20 +69,22 @@ type Options struct {
 	Webhook http.HandlerFunc
 	// Doors are handlers by their patterns, which check their own callers.
 	Doors map[string]http.Handler
+	// HasBot reports whether a chat app leads to an agent.
+	HasBot func(agent string) bool
 	// Routes are those that other packages own.
 	Routes []func(huma.API)
 }
 
 type server struct{ Options }
 
-// New returns the API with no check on who calls: every request acts as the owner. See Protect.
+// New returns the API, in which a request is the owner's unless As has made it someone else's. See Protect.
 func New(options Options) http.Handler {
 	s := &server{options}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		writeJSON(w, http.StatusOK, map[string]string{"status": "ok"})
+		WriteJSON(w, http.StatusOK, map[string]string{"status": "ok"})
 	})
-	mux.HandleFunc("POST /v1/chat/completions", s.complete)
+	mux.HandleFunc("POST /v1/chat/completions", s.asSomeone(s.complete))
 	mux.HandleFunc("GET /v1/models", s.models)
 	mux.HandleFunc("GET /v1/models/{agent}", s.models)
 	if s.Webhook != nil {
@@ -105,6 +107,7 @@ func (s *server) api() http.Handler {
 	config.Security = []map[string][]string{{"token": {}}}
 	mux := http.NewServeMux()
 	api := humago.New(mux, config)
+	api.UseMiddleware(s.gate)
 	s.conversationRoutes(api)
 	s.fileRoutes(api)
 	s.peopleRoutes(api)
@@ -155,7 +158,9 @@ func statusOf(err error) int {
 	switch {
 	case errors.Is(err, store.ErrNotFound), errors.Is(err, agent.ErrUnknown):
 		return http.StatusNotFound
-	case refused, errors.Is(err, people.ErrRole), errors.Is(err, guard.ErrScope), errors.Is(err, secret.ErrInvalid):
+	case errors.As(err, new(conversation.TooFast)):
+		return http.StatusTooManyRequests
+	case refused, errors.As(err, new(people.Invalid)), errors.Is(err, guard.ErrScope), errors.Is(err, secret.ErrInvalid):
 		return http.StatusBadRequest
 	case tooLarge:
 		return http.StatusRequestEntityTooLarge

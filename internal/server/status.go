@@ -31,7 +31,9 @@ func (s *server) statusRoutes(api huma.API) {
 			} else {
 				overview.Model = model.ID()
 			}
-			if s.Health != nil {
+			if !Owns(ctx) {
+				return Overview{Version: s.Version, Model: overview.Model}, nil
+			} else if s.Health != nil {
 				overview.Models = s.Health()
 			}
 			return overview, nil

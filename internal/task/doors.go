@@ -107,15 +107,10 @@ func (d Detail) String() string {
 	return text
 }
 
-// OnBoard names a board in a request.
-type OnBoard struct {
-	Owner string `query:"owner" default:"owner" doc:"A person's or a room's ID"`
-}
-
 // Routes adds the board to the API.
 func (b *Board) Routes(api huma.API) {
 	save := func(ctx context.Context, owner string, number int64, e Edit) (Task, error) {
-		by := conversation.Caller{From: people.TheOwner()}
+		by := conversation.Caller{From: server.By(ctx)}
 		if by.Owner = owner; !people.IsRoom(owner) {
 			if _, err := people.Get(ctx, b.Runner.DB, owner); err != nil {
 				return Task{}, fmt.Errorf("person %.40q: %w", owner, err)
@@ -125,28 +120,28 @@ func (b *Board) Routes(api huma.API) {
 	}
 	server.Route(api, http.MethodGet, "/api/tasks", "list-tasks", "List tasks in the order in which to take them up",
 		func(ctx context.Context, in *struct {
-			OnBoard
+			server.Whose
 			Status string `query:"status" doc:"A status, or all; the default is the open ones"`
 		}) ([]Task, error) {
 			return b.List(ctx, in.Owner, in.Status)
 		})
 	server.Route(api, http.MethodPost, "/api/tasks", "add-task", "Add a task",
 		func(ctx context.Context, in *struct {
-			OnBoard
+			server.Whose
 			Body Edit
 		}) (Task, error) {
 			return save(ctx, in.Owner, 0, in.Body)
 		})
 	server.Route(api, http.MethodGet, "/api/tasks/{number}", "get-task", "Get a task with its activity",
 		func(ctx context.Context, in *struct {
-			OnBoard
+			server.Whose
 			Number int64 `path:"number" minimum:"1"`
 		}) (Detail, error) {
 			return b.detail(ctx, in.Owner, in.Number)
 		})
 	server.Route(api, http.MethodPatch, "/api/tasks/{number}", "change-task", "Change, move or comment on a task",
 		func(ctx context.Context, in *struct {
-			OnBoard
+			server.Whose
 			Number int64 `path:"number" minimum:"1"`
 			Body   Edit
 		}) (Task, error) {
@@ -154,7 +149,7 @@ func (b *Board) Routes(api huma.API) {
 		})
 	server.Route(api, http.MethodGet, "/api/activity", "list-activity", "List the latest changes to a board's tasks",
 		func(ctx context.Context, in *struct {
-			OnBoard
+			server.Whose
 			Limit int `query:"limit" default:"50" minimum:"1" maximum:"1000"`
 		}) ([]Activity, error) {
 			return b.Feed(ctx, in.Owner, 0, in.Limit)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"chela/internal/people"
 	"chela/internal/server"
 	"chela/internal/store"
 )
@@ -23,13 +22,13 @@ func (p *Preferences) fields() map[string]*string {
 	return map[string]*string{"theme": &p.Theme, "language": &p.Language, "conversation": &p.Conversation, "welcomed": &p.Welcomed}
 }
 
-// Preferences returns the owner's.
-func (d *Devices) Preferences(ctx context.Context) (p Preferences, err error) {
+// Preferences returns a person's.
+func (d *Devices) Preferences(ctx context.Context, person string) (p Preferences, err error) {
 	rows, err := store.All(ctx, d.DB, func(row store.Row) (pair [2]string, err error) {
 		err = row.Scan(&pair[0], &pair[1])
 		return pair, err
 	},
-		`SELECT name, value FROM preferences WHERE person = $1`, people.OwnerID)
+		`SELECT name, value FROM preferences WHERE person = $1`, person)
 	for _, row := range rows {
 		if field := p.fields()[row[0]]; field != nil {
 			*field = row[1]
@@ -40,17 +39,19 @@ func (d *Devices) Preferences(ctx context.Context) (p Preferences, err error) {
 
 func (d *Devices) preferenceRoutes(api huma.API) {
 	server.Route(api, http.MethodGet, "/api/preferences", "get-preferences", "Get what follows a person across devices",
-		func(ctx context.Context, _ *struct{}) (Preferences, error) { return d.Preferences(ctx) })
+		func(ctx context.Context, _ *struct{}) (Preferences, error) {
+			return d.Preferences(ctx, server.By(ctx).ID)
+		})
 	server.Route(api, http.MethodPatch, "/api/preferences", "set-preferences", "Change the preferences that are given",
 		func(ctx context.Context, in *struct{ Body Preferences }) (Preferences, error) {
 			for name, value := range in.Body.fields() {
 				if *value == "" {
 					continue
 				} else if _, err := d.DB.Exec(`INSERT INTO preferences (person, name, value) VALUES ($1, $2, $3)
-					ON CONFLICT (person, name) DO UPDATE SET value = $3`, people.OwnerID, name, *value); err != nil {
+					ON CONFLICT (person, name) DO UPDATE SET value = $3`, server.By(ctx).ID, name, *value); err != nil {
 					return in.Body, err
 				}
 			}
-			return d.Preferences(ctx)
+			return d.Preferences(ctx, server.By(ctx).ID)
 		})
 }

@@ -142,16 +142,22 @@ func (p *Push) Observe(id string, e conversation.Event) {
 }
 
 func (p *Push) notify(ctx context.Context, id string, e conversation.Event, watching []string) error {
-	type subscriber struct{ device, push string }
-	all, err := store.All(ctx, p.Devices.DB, func(row store.Row) (s subscriber, err error) {
-		err = row.Scan(&s.device, &s.push)
-		return s, err
-	}, `SELECT id, push FROM devices WHERE push <> '' AND used_at > $1`, oldest())
-	if all = slices.DeleteFunc(all, func(s subscriber) bool { return slices.Contains(watching, s.device) }); err != nil || len(all) == 0 {
+	c, err := journal.Get(ctx, p.Devices.DB, id)
+	if err != nil {
 		return err
 	}
-	c, err := journal.Get(ctx, p.Devices.DB, id)
-	if err != nil || c.Owner != people.OwnerID && e.Approval == nil {
+	type subscriber struct {
+		device, push string
+		people.Person
+	}
+	all, err := store.All(ctx, p.Devices.DB, func(row store.Row) (s subscriber, err error) {
+		err = row.Scan(&s.device, &s.push, &s.ID, &s.Role)
+		return s, err
+	}, `SELECT d.id, push, person, role FROM devices d JOIN people p ON p.id = person WHERE push <> '' AND used_at > $1`, oldest())
+	all = slices.DeleteFunc(all, func(s subscriber) bool {
+		return slices.Contains(watching, s.device) || s.ID != c.Owner && (e.Approval == nil || !s.Oversees(c.Owner))
+	})
+	if err != nil || len(all) == 0 {
 		return err
 	}
 	var titles [4]string
@@ -171,13 +177,13 @@ func (p *Push) notify(ctx context.Context, id string, e conversation.Event, watc
 			titles = [4]string{"Chela could not answer", "Chela 无法回复", "Chela 無法回覆", "Chela は返信できませんでした"}
 		}
 	}
-	preferences, err := p.Devices.Preferences(ctx)
 	failures := make([]error, len(all))
 	var each sync.WaitGroup
 	for i, s := range all {
 		each.Go(func() {
 			var to PushSubscription
-			_ = json.Unmarshal([]byte(s.push), &to) // it was written from one
+			_ = json.Unmarshal([]byte(s.push), &to)            // it was written from one
+			preferences, _ := p.Devices.Preferences(ctx, s.ID) // the device's language will do
 			language := cmp.Or(strings.TrimPrefix(preferences.Language, "system"), to.Language)
 			message, _ := json.Marshal(map[string]string{"title": titles[1+slices.Index([]string{"zh-Hans", "zh-Hant", "ja"}, language)],
 				"body": fmt.Sprintf("%.300s", strings.TrimSpace(text)), "conversation": id, "tag": fmt.Sprint(id, "-", e.Seq)})
@@ -187,7 +193,7 @@ func (p *Push) notify(ctx context.Context, id string, e conversation.Event, watc
 		})
 	}
 	each.Wait()
-	return errors.Join(append(failures, err)...)
+	return errors.Join(failures...)
 }
 
 var errGone = errors.New("the subscription has ended")

@@ -2,7 +2,7 @@ import { useQuery } from "@tanstack/react-query";
 import { Activity, Blocks, BookOpen, ListChecks, MessageCircle, Settings } from "lucide-react";
 import { Component, lazy, type ReactNode, Suspense, useEffect } from "react";
 import { Link, Redirect, Route, Switch, useLocation, useRoute } from "wouter";
-import { api, deviceKey, live } from "./api";
+import { api, atLeast, body, deviceKey, http, live, me } from "./api";
 import { language, loadPreferences, preferences } from "./preferences";
 import { SignIn } from "./SignIn";
 import { useStore } from "./store";
@@ -19,12 +19,12 @@ const Welcome = lazy(() => import("./pages/welcome/Welcome"));
 const Browser = lazy(() => import("./pages/browser/Browser"));
 
 const places = [
-  { path: "/chat", name: "Chat", Icon: MessageCircle, View: lazy(() => import("./chat/Chat")) },
-  { path: "/activity", name: "Activity", Icon: Activity, View: lazy(() => import("./pages/activity/Activity")) },
-  { path: "/memory", name: "Memory", Icon: BookOpen, View: lazy(() => import("./pages/memory/Memory")) },
-  { path: "/work", name: "Work", Icon: ListChecks, View: lazy(() => import("./pages/work/Work")) },
-  { path: "/abilities", name: "Abilities", Icon: Blocks, View: lazy(() => import("./pages/abilities/Abilities")) },
-  { path: "/settings", name: "Settings", Icon: Settings, View: lazy(() => import("./pages/settings/Settings")) },
+  { path: "/chat", name: "Chat", least: "guest", Icon: MessageCircle, View: lazy(() => import("./chat/Chat")) },
+  { path: "/activity", name: "Activity", least: "member", Icon: Activity, View: lazy(() => import("./pages/activity/Activity")) },
+  { path: "/memory", name: "Memory", least: "member", Icon: BookOpen, View: lazy(() => import("./pages/memory/Memory")) },
+  { path: "/work", name: "Work", least: "member", Icon: ListChecks, View: lazy(() => import("./pages/work/Work")) },
+  { path: "/abilities", name: "Abilities", least: "owner", Icon: Blocks, View: lazy(() => import("./pages/abilities/Abilities")) },
+  { path: "/settings", name: "Settings", least: "guest", Icon: Settings, View: lazy(() => import("./pages/settings/Settings")) },
 ] as const;
 
 export function App() {
@@ -38,22 +38,40 @@ export function App() {
   }, [lang, theme]);
   return (
     <div key={lang} className="app">
-      {signedIn && !invited ? <Shell /> : <SignIn key={params?.code} code={params?.code} />}
+      {signedIn && !invited ? <Known /> : <SignIn key={params?.code} code={params?.code} />}
       <Overlays />
     </div>
   );
 }
 
+async function identify() {
+  const [who] = await Promise.all([body(http.GET("/api/me")), loadPreferences()]);
+  if (JSON.stringify(who) !== JSON.stringify(me.get())) me.set(who);
+  return true;
+}
+
+function Known() {
+  const known = useQuery({ queryKey: ["me"], queryFn: identify, refetchInterval: 60_000 });
+  const { id, role } = useStore(me);
+  const [location] = useLocation();
+  if (id && (location !== "/" || known.data || known.error)) return <Shell key={id + role} />;
+  return (
+    <main className="page">
+      <Loaded query={known}>{() => null}</Loaded>
+    </main>
+  );
+}
+
 function Shell() {
   const [location] = useLocation();
-  const loaded = useQuery({ queryKey: ["preferences"], queryFn: () => loadPreferences().then(() => true) });
+  const open = places.filter(({ least }) => atLeast(least));
   const approvals = api.useQuery("get", "/api/approvals", {}, live);
-  const pairings = api.useQuery("get", "/api/pairings", {}, live);
-  const proposals = api.useQuery("get", "/api/memory/unreviewed", {}, { refetchInterval: 30_000 });
+  const pairings = api.useQuery("get", "/api/pairings", {}, { ...live, enabled: atLeast("admin") });
+  const proposals = api.useQuery("get", "/api/memory/unreviewed", {}, { refetchInterval: 30_000, enabled: atLeast("member") });
   const waiting = [approvals, pairings, proposals].reduce((sum, { data }) => sum + (data?.length ?? 0), 0);
   const unread = api.useQuery("get", "/api/unread", {}, live).data ?? [];
   const { conversation = "" } = useStore(preferences);
-  if (location.startsWith("/welcome")) {
+  if (location.startsWith("/welcome") && atLeast("owner")) {
     return (
       <Guarded>
         <Welcome />
@@ -64,7 +82,7 @@ function Shell() {
     <>
       <nav className="places" aria-label={t("Places")}>
         <img src="/app/icon.svg" alt="Chela" />
-        {places.map(({ path, name, Icon }) => (
+        {open.map(({ path, name, Icon }) => (
           <Link
             key={path}
             href={path === "/chat" ? `/chat/${unread[0] ?? conversation}` : path}
@@ -86,7 +104,7 @@ function Shell() {
         ))}
       </nav>
       <Switch>
-        {places.map(({ path, View }) => (
+        {open.map(({ path, View }) => (
           <Route key={path} path={`${path}/*?`}>
             <Guarded key={path}>
               <View />
@@ -100,7 +118,7 @@ function Shell() {
         </Route>
         <Route>
           <main className="page">
-            <Loaded query={loaded}>{() => <Landing />}</Loaded>
+            {atLeast("owner") ? <Landing /> : <Redirect replace to={`/chat/${conversation}`} />}
           </main>
         </Route>
       </Switch>

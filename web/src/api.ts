@@ -50,3 +50,13 @@ export const queries = new QueryClient({
 
 /** Options for a query whose answer changes by itself. It is asked again only while the page is in view. */
 export const live = { refetchInterval: 4000 } as const;
+
+/** Who is signed in, as this browser last knew, so that the app opens while Chela is out of reach. */
+export const me = stored<Schemas["Me"]>("me", { id: "", name: "", role: "guest", agents: [] });
+
+export const roles = ["guest", "member", "admin", "owner"] as const;
+export type Role = (typeof roles)[number];
+
+export const atLeast = (role: Role) => roles.indexOf(me.get().role) >= roles.indexOf(role);
+
+export const isMe = (id?: string) => id === me.get().id;

@@ -25,6 +25,7 @@ deviceKey.subscribe(async () => {
   signedIn = deviceKey.get() !== "";
   if (!left) return;
   for (const name of Object.keys(localStorage)) if (/^chela\.(?!key$|preferences$)/.test(name)) localStorage.removeItem(name);
+  sessionStorage.clear();
   const { theme, language } = preferences.get();
   preferences.set({ theme, language });
   const worker = await navigator.serviceWorker?.getRegistration().catch(() => undefined);

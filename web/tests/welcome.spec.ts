@@ -86,7 +86,7 @@ test("three steps lead from an empty home to a first answer, here and in Telegra
   await expect.poll(() => chela.api("GET", "/api/pairings")).toHaveLength(1);
   const visitor = await chela.api("POST", `/api/pairings/${(await chela.api("GET", "/api/pairings"))[0].code}`, {});
   const role = async () => (await chela.api("GET", "/api/people")).find(({ id }) => id === visitor.id)?.role;
-  await page.goto(`${chela.url}/#/settings/access`);
+  await page.goto(`${chela.url}/#/settings/people`);
   await page.getByLabel("Role of Visitor").selectOption("member");
   await expect.poll(role).toBe("member");
   await inspect(page, "settings-people");

@@ -229,7 +229,7 @@ type Holders struct {
 func (k *Keeper) Routes(api huma.API, scope func(context.Context, server.Holder) (memory.Scope, error)) {
 	caller := func(ctx context.Context, h server.Holder) (by conversation.Caller, err error) {
 		s, err := scope(ctx, h)
-		by.Agent, by.Owner, by.From = s.Agent, s.Audience, people.TheOwner()
+		by.Agent, by.Owner, by.From = s.Agent, s.Audience, server.By(ctx)
 		return by, err
 	}
 	shown := func(ctx context.Context, by conversation.Caller, e memory.Entry, err error) (s Shown, _ error) {
@@ -252,6 +252,10 @@ func (k *Keeper) Routes(api huma.API, scope func(context.Context, server.Holder)
 	}
 	server.Route(api, http.MethodGet, "/api/memory/holders", "list-holders", "List the agents, people and rooms that can have memories",
 		func(ctx context.Context, _ *struct{}) (h Holders, _ error) {
+			if !server.Owns(ctx) {
+				agents, err := server.Agents(ctx)
+				return Holders{agents, []people.Entry{{Person: server.By(ctx)}}, nil}, err
+			}
 			var errs [3]error
 			h.Agents, errs[0] = k.Runner.Agents.List()
 			h.People, errs[1] = people.List(ctx, k.db)

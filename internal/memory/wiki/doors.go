@@ -10,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"chela/internal/agent"
 	"chela/internal/conversation"
 	"chela/internal/document"
 	"chela/internal/guard"
@@ -96,20 +97,15 @@ func (w *Wiki) Command(ctx context.Context, by conversation.Caller, arg string) 
 	return r.Markdown(true), err
 }
 
-// InWiki names a wiki in a request.
-type InWiki struct {
-	Agent string `query:"agent" default:"main"`
-	Owner string `query:"owner" default:"owner" doc:"A person's or a room's ID"`
-}
-
-// as calls use for the owner, in a wiki that exists.
-func as[Out any](ctx context.Context, w *Wiki, in InWiki, r Request, use func(call) (Out, error)) (none Out, _ error) {
+// as calls use for the caller, in a wiki that exists.
+func as[Out any](ctx context.Context, w *Wiki, in server.Holder, r Request, use func(call) (Out, error)) (none Out, _ error) {
+	in.Agent, in.Owner = cmp.Or(in.Agent, agent.Default), cmp.Or(in.Owner, people.OwnerID)
 	if err := w.Runner.Agents.Check(in.Agent); err != nil {
 		return none, err
 	} else if _, err := people.Get(ctx, w.Runner.DB, in.Owner); err != nil && !people.IsRoom(in.Owner) {
 		return none, fmt.Errorf("person %.40q: %w", in.Owner, err)
 	}
-	return use(call{Wiki: w, Request: r, by: conversation.Caller{Key: journal.Key{Agent: in.Agent, Owner: in.Owner, Name: "wiki"}, From: people.TheOwner()}})
+	return use(call{Wiki: w, Request: r, by: conversation.Caller{Key: journal.Key{Agent: in.Agent, Owner: in.Owner, Name: "wiki"}, From: server.By(ctx)}})
 }
 
 // Routes adds the wiki to the API.
@@ -117,42 +113,42 @@ func (w *Wiki) Routes(api huma.API) {
 	server.Route(api, http.MethodPost, "/api/wiki/{action}", "use-wiki", "Search, read, check or change a wiki",
 		func(ctx context.Context, in *struct {
 			Action string `path:"action" enum:"search,ask,read,list,lint,stats,graph,ingest,compile,write,layer,right,wrong,delete"`
-			InWiki
+			server.Holder
 			Pace
 			Body *Request
 		}) (Findings, error) {
-			return as(ctx, w, in.InWiki, *cmp.Or(in.Body, &Request{}), func(c call) (Findings, error) {
+			return as(ctx, w, in.Holder, *cmp.Or(in.Body, &Request{}), func(c call) (Findings, error) {
 				c.Pace = in.Pace
 				return c.do(ctx, in.Action)
 			})
 		})
 	server.Route(api, http.MethodGet, "/api/wiki", "get-wiki", "List a wiki's pages, links and sources",
-		func(ctx context.Context, in *InWiki) (Atlas, error) {
+		func(ctx context.Context, in *server.Holder) (Atlas, error) {
 			return as(ctx, w, *in, Request{}, func(c call) (Atlas, error) { return c.atlas(ctx) })
 		})
 	server.Route(api, http.MethodGet, "/api/wiki/page", "get-page", "Read a page, or an earlier text of it",
 		func(ctx context.Context, in *struct {
-			InWiki
+			server.Holder
 			Name    string `query:"name" required:"true" doc:"Its title or ID"`
 			Version int64  `query:"version"`
 		}) (Article, error) {
-			return as(ctx, w, in.InWiki, Request{Name: in.Name}, func(c call) (Article, error) { return c.open(ctx, in.Version) })
+			return as(ctx, w, in.Holder, Request{Name: in.Name}, func(c call) (Article, error) { return c.open(ctx, in.Version) })
 		})
 	server.Route(api, http.MethodPut, "/api/wiki/page", "put-page", "Make a page or replace its text, losing no one's change",
 		func(ctx context.Context, in *struct {
-			InWiki
+			server.Holder
 			Name string `query:"name" required:"true" doc:"Its title"`
 			Body Rewrite
 		}) (Article, error) {
-			return as(ctx, w, in.InWiki, Request{Name: strings.TrimSpace(in.Name)}, func(c call) (Article, error) { return c.rewrite(ctx, in.Body) })
+			return as(ctx, w, in.Holder, Request{Name: strings.TrimSpace(in.Name)}, func(c call) (Article, error) { return c.rewrite(ctx, in.Body) })
 		})
 	server.Route(api, http.MethodPost, "/api/wiki/upload", "upload-source", "Ingest a document as an attachment, without compiling it",
 		func(ctx context.Context, in *struct {
-			InWiki
+			server.Holder
 			Shared bool `query:"shared"`
 			Body   document.Attachment
 		}) (Findings, error) {
-			return as(ctx, w, in.InWiki, Request{Name: document.Attachments + "/" + document.SafeName(in.Body.Name), Shared: in.Shared}, func(c call) (Findings, error) {
+			return as(ctx, w, in.Holder, Request{Name: document.Attachments + "/" + document.SafeName(in.Body.Name), Shared: in.Shared}, func(c call) (Findings, error) {
 				c.sent, c.Batches = append([]byte{}, in.Body.Data...), -1
 				return c.do(ctx, "ingest")
 			})

@@ -1,7 +1,7 @@
 import { Globe, PanelLeft } from "lucide-react";
 import { useEffect, useMemo, useState } from "react";
 import { Link, useLocation, useRoute } from "wouter";
-import { api, body, http, live, type Schemas } from "../api";
+import { api, atLeast, body, http, isMe, live, me, type Schemas } from "../api";
 import { prefer } from "../preferences";
 import { useStore } from "../store";
 import { Button, IconButton, useAction, useTitle } from "../ui/kit";
@@ -19,9 +19,9 @@ export default function Chat() {
   const [opened, setOpened] = useState({ id, path: "" });
   const workspace = useMemo(() => ({ id, open: (path: string) => setOpened({ id, path }) }), [id]);
   const conversation = api.useQuery("get", "/api/conversations/{id}", { params: { path: { id } } }, { ...live, enabled: id !== "" }).data;
-  const browsing = api.useQuery("get", "/api/conversations/{id}/browser", { params: { path: { id } } }, { ...live, enabled: id !== "" }).data?.open;
+  const browsing = api.useQuery("get", "/api/conversations/{id}/browser", { params: { path: { id } } }, { ...live, enabled: id !== "" && atLeast("owner") }).data?.open;
   const title = conversation?.title || t("New conversation");
-  const own = conversation?.owner === "owner";
+  const own = isMe(conversation?.owner);
   const unread = api.useQuery("get", "/api/unread");
   const { mutate: read } = useAction((id: string) => http.DELETE("/api/unread/{id}", { params: { path: { id } } }));
   const readAt = unread.data?.includes(id) && unread.dataUpdatedAt;
@@ -57,19 +57,26 @@ export default function Chat() {
 
 const ideas = ["What can you do for me?", "Remind me to stretch in 20 minutes", "Make a page with a chart of the planets' sizes"] as const;
 
-const opening = () => body(http.POST("/api/conversations", { body: {} }));
+const opening = (agent?: string) => body(http.POST("/api/conversations", { body: { agent } }));
 
 /** A conversation has no title, and so is in no list, until its first message. One is kept ready, so that its controls work before that. */
 function Blank() {
   const [, navigate] = useLocation();
   const status = api.useQuery("get", "/api/status").data;
   const [ready, setReady] = useState("");
+  const agents = useStore(me).agents ?? [];
+  const [agent, choose] = useState(agents.includes("main") ? "main" : agents[0]);
   useEffect(() => {
-    opening().then(
-      ({ id }) => setReady(id),
+    let wanted = true;
+    setReady("");
+    opening(agent).then(
+      ({ id }) => wanted && setReady(id),
       () => {}, // sending tries again
     );
-  }, []);
+    return () => {
+      wanted = false;
+    };
+  }, [agent]);
   const talking = useStore(handsFree) === ready && ready;
   useEffect(() => {
     if (!talking) return;
@@ -77,7 +84,7 @@ function Blank() {
     navigate(`/chat/${talking}`, { replace: true });
   }, [talking, navigate]);
   async function submit(message: Schemas["SendRequest"]) {
-    const id = ready || (await opening()).id;
+    const id = ready || (await opening(agent)).id;
     send(id, message);
     moveDraft("", id);
     navigate(`/chat/${id}`, { replace: true });
@@ -87,7 +94,14 @@ function Blank() {
       <div className="thread blank">
         <img src="/app/icon.svg" alt="" width={56} height={56} />
         <h2>{t("What shall we do?")}</h2>
-        {status && !status.model ? (
+        {agents.length > 1 && (
+          <select aria-label={t("Agent")} value={agent} onChange={(event) => choose(event.target.value)}>
+            {agents.map((name) => (
+              <option key={name}>{name}</option>
+            ))}
+          </select>
+        )}
+        {status && !status.model && atLeast("owner") ? (
           <Link className="button primary" href="/welcome">
             {t("Set up a model")}
           </Link>

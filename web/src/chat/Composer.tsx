@@ -1,6 +1,6 @@
 import { ArrowUp, ListTodo, Mic, Paperclip, Square, X } from "lucide-react";
 import { type KeyboardEvent, useLayoutEffect, useRef, useState } from "react";
-import { api, type Schemas } from "../api";
+import { api, type Schemas, atLeast } from "../api";
 import { useStore } from "../store";
 import { Button, IconButton, reason, toast } from "../ui/kit";
 import { drafts, extras, handsFree, restoreDraft, setDraft, setExtras } from "./drafts";
@@ -164,7 +164,7 @@ export function Composer({ id, draft = id, busy, submit }: Props) {
         >
           {t("Plan")}
         </Button>
-        {controls && (
+        {controls && atLeast("owner") && (
           <select aria-label={t("Mode")} value={controls.mode} disabled={busy} onChange={(event) => submit({ text: `/mode ${event.target.value}` })}>
             {modes.map((mode) => (
               <option key={mode} value={mode}>
@@ -173,7 +173,7 @@ export function Composer({ id, draft = id, busy, submit }: Props) {
             ))}
           </select>
         )}
-        {models.length > 1 && (
+        {models.length > 1 && atLeast("admin") && (
           <select
             aria-label={t("Model")}
             value={controls?.model || (models.includes("auto") ? "auto" : "default")}
@@ -185,7 +185,7 @@ export function Composer({ id, draft = id, busy, submit }: Props) {
           </select>
         )}
         <span className="grow" />
-        {!talking && <IconButton icon={Mic} label={t("Talk hands-free")} onClick={() => handsFree.set(id)} />}
+        {!talking && atLeast("member") && <IconButton icon={Mic} label={t("Talk hands-free")} onClick={() => handsFree.set(id)} />}
         {busy && <IconButton look="plain" icon={Square} label={t("Stop")} onClick={() => submit({ text: "/stop" })} />}
         <IconButton type="submit" look="primary" icon={ArrowUp} label={t("Send")} disabled={sending || (!text.trim() && files.length === 0)} />
       </div>

@@ -6,7 +6,7 @@ import { api, live } from "../api";
 import { Badge, Button, Problem, Time, useSettled } from "../ui/kit";
 import { t } from "./words";
 
-/** The owner's conversations, searched by title and by what was said in them. */
+/** One's conversations, searched by title and by what was said in them. */
 export function Conversations({ current, onPick }: { current: string; onPick(): void }) {
   const [typed, setTyped] = useState("");
   const [limit, setLimit] = useState(50);

@@ -1,3 +1,4 @@
+import { atLeast, isMe } from "../api";
 import { BookOpen, Copy, History, RotateCcw, Undo2, Wrench } from "lucide-react";
 import { memo, use } from "react";
 import { Link } from "wouter";
@@ -46,7 +47,7 @@ function ToolStep({ step: { name, args, call, result } }: { step: Step }) {
           {result?.text && <Code text={result.text} />}
           {result?.diff && <Code text={result.diff} language="diff" />}
           <Pictures pictures={result?.pictures} />
-          {call?.effect.delegates && (plan || !result) && <Link href={plan ? `/work/plans/${plan}` : "/work/plans"}>{t("Open its plan")}</Link>}
+          {call?.effect.delegates && atLeast("owner") && (plan || !result) && <Link href={plan ? `/work/plans/${plan}` : "/work/plans"}>{t("Open its plan")}</Link>}
           {written.length > 0 && (
             <div className="row">
               {written.map((path) => (
@@ -83,14 +84,14 @@ function Ending({ item: { event, said }, end, last }: { item: Item; end: Schemas
         {end.outcome === "answered" && <IconButton icon={Copy} label={t("Copy")} onClick={() => copy(end.text)} />}
         {last && <IconButton icon={RotateCcw} label={t("Answer again")} onClick={() => send(id, { text: "/retry" })} />}
         {last && <IconButton icon={Undo2} label={t("Undo its changes to files")} onClick={() => send(id, { text: "/undo" })} />}
-        <Link
+        {atLeast("owner") && <Link
           className="button quiet square"
           href={`/activity/replay/${id}/${event.seq}`}
           aria-label={t("Replay this turn")}
           title={t("Replay this turn")}
         >
           <History aria-hidden />
-        </Link>
+        </Link>}
         <small>{cost(end.usage)}</small>
       </div>
     </div>
@@ -104,7 +105,7 @@ function Shown({ item, last }: { item: Item; last: boolean }) {
     const attached = [...(message.context ?? "").matchAll(/^<attachment path="([^"]+)"/gm)].map((match) => match[1] ?? "");
     return (
       <div className="said" title={moment(time)}>
-        {message.from.id !== "owner" && <b>{message.from.name}</b>}
+        {!isMe(message.from.id) && <b>{message.from.name}</b>}
         <Pictures pictures={message.pictures} />
         {message.text && <p className="pre">{message.text}</p>}
         {[...new Set(attached)].map((path) => (

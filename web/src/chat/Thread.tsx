@@ -1,6 +1,6 @@
 import { ArrowDown, Play } from "lucide-react";
 import { lazy, Suspense, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
-import { api, queries } from "../api";
+import { api, queries, me } from "../api";
 import { useStore } from "../store";
 import { Approval } from "../ui/Approval";
 import { Thought } from "../ui/Fold";
@@ -57,7 +57,7 @@ export function Thread({ id }: { id: string }) {
   const { events, draft, status, offline, error, busy: wasBusy } = useStore(view);
   const { items, approval, busy, planned } = useMemo(() => fold(events ?? [], wasBusy), [events, wasBusy]);
   const letters = useStore(outbox).filter((letter) => letter.conversation === id);
-  const theirs = (api.useQuery("get", "/api/conversations/{id}", { params: { path: { id } } }).data?.owner ?? "owner") !== "owner";
+  const theirs = (api.useQuery("get", "/api/conversations/{id}", { params: { path: { id } } }).data?.owner ?? me.get().id) !== me.get().id;
   const talking = useStore(handsFree) === id;
   const first = events?.[0]?.seq;
   const { scroller, away, toEnd } = useScroll(first);

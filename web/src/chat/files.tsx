@@ -1,3 +1,4 @@
+import { save } from "../ui/save";
 import { useQuery } from "@tanstack/react-query";
 import { Download, FileText, X } from "lucide-react";
 import { createContext, type ReactNode, use } from "react";
@@ -58,11 +59,6 @@ function FilePicture({ path, label }: { path: string; label: ReactNode }) {
 export const local = (path: string, label: ReactNode, image: boolean) =>
   image && pictures[extension(path)] ? <FilePicture path={path} label={label} /> : <FileLink path={path}>{label}</FileLink>;
 
-function save(blob: Blob, name: string) {
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(blob), download: name });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-}
 
 /** A file beside the chat. A page runs here only once a person has opened it. */
 export function Canvas({ path, onClose }: { path: string; onClose(): void }) {

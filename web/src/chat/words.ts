@@ -1,6 +1,7 @@
 import { words } from "../words";
 
 export const t = words({
+  Agent: ["智能体", "代理", "エージェント"],
   Browser: ["浏览器", "瀏覽器", "ブラウザー"],
   Conversations: ["对话列表", "對話列表", "会話一覧"],
   "Open its plan": ["打开对应的计划", "開啟對應的計畫", "計画を開く"],

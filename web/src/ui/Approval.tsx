@@ -1,5 +1,5 @@
 import { ShieldQuestion } from "lucide-react";
-import { http, type Schemas } from "../api";
+import { http, type Schemas, atLeast } from "../api";
 import { words } from "../words";
 import { Code } from "./Code";
 import { Badge, Button, useAction } from "./kit";
@@ -28,6 +28,7 @@ const t = words({
     "{what} と許可済みフォルダー内のすべての鍵ファイル",
   ],
   "this very command in this workspace": ["此工作区中的这条命令", "此工作區中的這條指令", "このワークスペースでのこのコマンド"],
+  "This waits for an admin.": ["正在等待管理员批准。", "正在等待管理員核准。", "管理者の承認を待っています。"],
   "Already granted:": ["已授予：", "已授予：", "許可済み："],
   "A lasting approval covers:": ["长期批准的范围：", "長期核准的範圍：", "継続的な許可の範囲："],
 });
@@ -63,6 +64,7 @@ export function Approval({ request }: { request: Schemas["Approval"] }) {
   );
   const scopes = request.scopes ?? [];
   const lasting = !scopes.some((scope) => scope.startsWith("once:"));
+  const mine = atLeast("admin") || scopes.every((scope) => scope.startsWith("secret:"));
   const title = t("Approval needed for {tool}", { tool: request.name });
   return (
     <fieldset className="approval stack" aria-label={title} disabled={answer.isPending}>
@@ -78,17 +80,17 @@ export function Approval({ request }: { request: Schemas["Approval"] }) {
           {t("Already granted:")} {request.also.map(inWords).join(", ")}
         </small>
       )}
-      {lasting && (
+      {mine && lasting && (
         <small>
           {t("A lasting approval covers:")} {scopes.map(inWords).join(", ")}
         </small>
       )}
       <div className="row">
-        <Button look="primary" onClick={() => answer.mutate({ allow: true })}>
+        {mine ? <Button look="primary" onClick={() => answer.mutate({ allow: true })}>
           {t("Allow once")}
-        </Button>
-        {lasting && <Button onClick={() => answer.mutate({ allow: true, for: "conversation" })}>{t("Allow in this conversation")}</Button>}
-        {lasting && <Button onClick={() => answer.mutate({ allow: true, for: "always" })}>{t("Always allow")}</Button>}
+        </Button> : <span className="soft">{t("This waits for an admin.")}</span>}
+        {mine && lasting && <Button onClick={() => answer.mutate({ allow: true, for: "conversation" })}>{t("Allow in this conversation")}</Button>}
+        {mine && lasting && <Button onClick={() => answer.mutate({ allow: true, for: "always" })}>{t("Always allow")}</Button>}
         <Button look="danger" onClick={() => answer.mutate({ allow: false })}>
           {t("Deny")}
         </Button>

@@ -2,7 +2,7 @@ import { useMutation } from "@tanstack/react-query";
 import { type LucideIcon, X } from "lucide-react";
 import { type ComponentProps, type ReactNode, useEffect, useId, useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
-import { ApiError, queries } from "../api";
+import { ApiError, queries, atLeast, type Role } from "../api";
 import { store, useStore } from "../store";
 import { moment, relative, words } from "../words";
 
@@ -102,8 +102,11 @@ export function useTitle(title: string) {
   }, [title]);
 }
 
-/** One of the app's places. Each tab is a path and its name; the first is also at the place's own path. */
-export function Page({ title, tabs = [], children }: { title: string; tabs?: [path: string, name: ReactNode][]; children: ReactNode }) {
+export type Tab = [path: string, name: ReactNode, least?: Role];
+
+/** One of the app's places. Each tab is a path, its name and who sees it; the first is also at the place's own path. */
+export function Page({ title, tabs: all = [], children }: { title: string; tabs?: Tab[]; children: ReactNode }) {
+  const tabs = all.filter(([, , least = "guest"]) => atLeast(least));
   const [location] = useLocation();
   const current = tabs.findLast(([path]) => `${location}/`.startsWith(`${path}/`)) ?? tabs[0];
   useTitle(title);
@@ -111,7 +114,7 @@ export function Page({ title, tabs = [], children }: { title: string; tabs?: [pa
     <main className="page" id="main">
       <header>
         <h1>{title}</h1>
-        {tabs.length > 0 && (
+        {tabs.length > 1 && (
           <nav className="tabs" aria-label={title}>
             {tabs.map(([path, name]) => (
               <Link key={path} href={path} aria-current={path === current?.[0] ? "page" : undefined}>

@@ -1,5 +1,5 @@
 import { Route, Switch } from "wouter";
-import { Page } from "../../ui/kit";
+import { Page, type Tab } from "../../ui/kit";
 import "./activity.css";
 import { Health } from "./Health";
 import { Inbox } from "./Inbox";
@@ -10,12 +10,12 @@ import { Usage } from "./Usage";
 import { t } from "./words";
 
 export default function Activity() {
-  const tabs: [string, string][] = [
+  const tabs: Tab[] = [
     ["/activity/inbox", t("Inbox")],
-    ["/activity/turns", t("Turns")],
-    ["/activity/log", t("Log")],
-    ["/activity/usage", t("Usage")],
-    ["/activity/health", t("Health")],
+    ["/activity/turns", t("Turns"), "owner"],
+    ["/activity/log", t("Log"), "owner"],
+    ["/activity/usage", t("Usage"), "admin"],
+    ["/activity/health", t("Health"), "owner"],
   ];
   return (
     <Switch>

@@ -1,7 +1,7 @@
 import { Inbox as Tray } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
-import { api, http, live, type Schemas } from "../../api";
+import { api, http, live, type Schemas, atLeast, isMe } from "../../api";
 import { Approval } from "../../ui/Approval";
 import { Button, confirm, Empty, Field, Loaded, Section, Time, toast, useAction } from "../../ui/kit";
 import { words } from "../../words";
@@ -75,7 +75,7 @@ function Stranger({ pairing: { code, name, handle, account, expires } }: { pairi
       </div>
       <Field label={t("Role")} hint={t(roles[role])}>
         <select value={role} onChange={(event) => setRole(event.target.value as Role)}>
-          {(Object.keys(roles) as Role[]).map((name) => (
+          {(Object.keys(roles) as Role[]).filter((name) => name !== "admin" || atLeast("owner")).map((name) => (
             <option key={name} value={name}>
               {t(name)}
             </option>
@@ -99,7 +99,7 @@ function Stranger({ pairing: { code, name, handle, account, expires } }: { pairi
 
 export function Inbox() {
   const approvals = api.useQuery("get", "/api/approvals", {}, live);
-  const pairings = api.useQuery("get", "/api/pairings", {}, live);
+  const pairings = api.useQuery("get", "/api/pairings", {}, atLeast("admin") ? live : { enabled: false, initialData: [] });
   const proposals = useProposals();
   const nameOf = useNames();
   return (
@@ -111,8 +111,8 @@ export function Inbox() {
               {all.map((request) => (
                 <div key={request.code} className="stack">
                   <small>
-                    {nameOf(request.from.id)} · {request.conversation.agent} ·{" "}
-                    <Link href={`/chat/${request.conversation.id}`}>{request.conversation.title || request.conversation.name}</Link> · {t("Expires:")}{" "}
+                    {nameOf(request.from.id, request.from.name)} · {request.conversation.agent} ·{" "}
+                    {(atLeast("owner") || isMe(request.conversation.owner)) && <><Link href={`/chat/${request.conversation.id}`}>{request.conversation.title || request.conversation.name}</Link> · </>}{t("Expires:")}{" "}
                     <Time at={request.expires} />
                   </small>
                   <Approval request={request} />

@@ -1,3 +1,4 @@
+import { isMe } from "../../api";
 import type { Schemas } from "../../api";
 import { language } from "../../preferences";
 import { dollars, words } from "../../words";
@@ -36,5 +37,5 @@ export function duration(from: string, to?: string) {
 /** Returns a function that gives the name for a person's or a room's ID. */
 export function useNames() {
   const { owners } = useHolders();
-  return (id = "", former = "") => (id === "owner" ? t("You") : owners.get(id) || former || id || "Chela");
+  return (id = "", former = "") => (isMe(id) ? t("You") : owners.get(id) || former || id || "Chela");
 }

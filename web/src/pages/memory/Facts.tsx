@@ -2,7 +2,7 @@ import { keepPreviousData } from "@tanstack/react-query";
 import { BookOpen, Pencil, Pin, PinOff, Plus } from "lucide-react";
 import { useState } from "react";
 import { Link, useLocation } from "wouter";
-import { api, http, type Schemas } from "../../api";
+import { api, http, type Schemas, atLeast } from "../../api";
 import { Badge, Button, confirm, Dialog, Empty, Field, Loaded, Problem, Section, Time, useAction, useSettled } from "../../ui/kit";
 import { count, moment } from "../../words";
 import { Proposals, Unreviewed, Verdict } from "./Proposals";
@@ -250,7 +250,7 @@ function FactForm({ old, onDone }: { old?: Entry; onDone(): void }) {
           <input type="datetime-local" {...bind("due")} />
         </Field>
       )}
-      {!old && <Share value={shared} onChange={setShared} />}
+      {!old && atLeast("admin") && <Share value={shared} onChange={setShared} />}
     </Form>
   );
 }

@@ -1,6 +1,6 @@
 import { CircleCheck, FileText, Plus, Trash2 } from "lucide-react";
 import { useState } from "react";
-import { api, body, http, type Schemas } from "../../api";
+import { api, body, http, type Schemas, atLeast } from "../../api";
 import { dataURL } from "../../chat/files";
 import { Badge, Button, confirm, Dialog, Empty, Field, IconButton, Loaded, Problem, Time, useAction } from "../../ui/kit";
 import { Check, Form, Rows, useHolder, Whose } from "./shared";
@@ -103,7 +103,7 @@ function Ingest({ compile, onClose }: { compile(shared: boolean): void; onClose(
           <input required disabled={!!file} placeholder="https://" value={name} onChange={(e) => setName(e.target.value)} />
         </Field>
         <Check label={t("Have the model write pages about it")} value={compiled} onChange={setCompiled} />
-        <Share value={shared} onChange={setShared} />
+        {atLeast("admin") && <Share value={shared} onChange={setShared} />}
       </Form>
     </Dialog>
   );

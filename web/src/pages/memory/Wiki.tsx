@@ -2,7 +2,7 @@ import { keepPreviousData } from "@tanstack/react-query";
 import { BookOpen, Plus, SearchX } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { Link, useLocation } from "wouter";
-import { ApiError, api, body, http, type Schemas } from "../../api";
+import { ApiError, api, body, http, type Schemas, atLeast } from "../../api";
 import { Code } from "../../ui/Code";
 import { Badge, Button, Dialog, Empty, Field, Loaded, Time, useAction, useSettled } from "../../ui/kit";
 import { Unreviewed } from "./Proposals";
@@ -163,7 +163,7 @@ export function Editor({ page, start, onClose }: { page?: Schemas["Article"]; st
         <Field label={t("Text")} hint={t("Markdown. Link to a page with [[Title]].")}>
           <textarea required className="mono" rows={clashed ? 8 : 14} {...bind("text")} />
         </Field>
-        {!page && <Share value={shared} onChange={setShared} />}
+        {!page && atLeast("admin") && <Share value={shared} onChange={setShared} />}
         {clashed && (
           <>
             <p className="problem" role="alert">

@@ -1,5 +1,5 @@
 import { type ReactNode, useLayoutEffect, useRef, useState } from "react";
-import { api } from "../../api";
+import { api, isMe, me } from "../../api";
 import { store, useStore } from "../../store";
 import { Badge, Button, Problem } from "../../ui/kit";
 import { words } from "../../words";
@@ -17,7 +17,7 @@ const t = words({
 
 /** It outlasts a reload, but is this tab's alone: another tab must not change for whom an open form is saved. */
 const holder = store<{ agent: string; owner: string }>(
-  JSON.parse(sessionStorage.getItem("chela.holder") ?? "null") ?? { agent: "main", owner: "owner" },
+  JSON.parse(sessionStorage.getItem("chela.holder") ?? "null") ?? { agent: me.get().agents?.find((name) => name === "main") ?? me.get().agents?.[0] ?? "main", owner: me.get().id },
   (value) => sessionStorage.setItem("chela.holder", JSON.stringify(value)),
 );
 
@@ -31,7 +31,7 @@ export function useHolders() {
   const { data } = api.useQuery("get", "/api/memory/holders");
   const people = data?.people ?? [];
   const owners = new Map([
-    ...people.map(({ id, name }) => [id, id === "owner" ? t("You") : name] as const),
+    ...people.map(({ id, name }) => [id, isMe(id) ? t("You") : name] as const),
     ...(data?.rooms ?? []).map((id) => [id, t("Group {name}", { name: id.slice(5).replace(":", " ") })] as const),
   ]);
   return { agents: data?.agents ?? [], people, owners };
@@ -66,11 +66,11 @@ export function AgentChoice({ all, value, onChange }: { all?: boolean; value: st
   );
 }
 
-/** Names the holder, unless that is the owner, where there is no Whose to see. */
+/** Names the holder, unless that is oneself, where there is no Whose to see. */
 export function Held() {
   const { owner } = useHolder();
   const name = useHolders().owners.get(owner);
-  return owner !== "owner" && <Badge tone="warn">{`${t("Whose")}: ${name ?? t("Someone who was removed")}`}</Badge>;
+  return !isMe(owner) && <Badge tone="warn">{`${t("Whose")}: ${name ?? t("Someone who was removed")}`}</Badge>;
 }
 
 export const Search = ({ label, value, onChange }: { label: string; value: string; onChange(text: string): void }) => (

@@ -1,5 +1,5 @@
 import { useState } from "react";
-import { api, body, http, type Schemas } from "../../api";
+import { api, body, http, type Schemas, atLeast, isMe, me } from "../../api";
 import { Badge, Button, copy, Dialog, Field, useAction } from "../../ui/kit";
 import { relative, words } from "../../words";
 import { Ask } from "./Ask";
@@ -7,20 +7,7 @@ import { Listing } from "./Listing";
 
 const t = words({
   Metrics: ["指标", "指標", "メトリクス"],
-  People: ["人员", "人員", "ユーザー"],
-  "Someone who writes to your bot asks to be let in, and you decide under Activity.": [
-    "有人给你的机器人发消息时会申请加入，你可在“动态”中决定。",
-    "有人傳訊息給你的機器人時會申請加入，你可在「動態」中決定。",
-    "ボットに書き込んだ人は参加を申請し、「アクティビティ」で許可できます。",
-  ],
   You: ["你", "你", "あなた"],
-  owner: ["所有者", "擁有者", "オーナー"],
-  admin: ["管理员", "管理員", "管理者"],
-  member: ["成员", "成員", "メンバー"],
-  guest: ["访客", "訪客", "ゲスト"],
-  "Role of {name}": ["{name} 的角色", "{name} 的角色", "{name} の役割"],
-  Remove: ["移除", "移除", "削除"],
-  "{name} will be a stranger again.": ["{name} 将重新成为陌生人。", "{name} 將重新成為陌生人。", "{name} は未登録の状態に戻ります。"],
   Grants: ["授权", "授權", "許可"],
   "What agents may do without asking.": ["智能体无需询问即可做的事。", "代理不必詢問就能做的事。", "エージェントが確認なしでできること。"],
   "None yet. “Always allow” on a request adds one.": [
@@ -112,23 +99,21 @@ function scopeInWords(scope: string) {
 export function Access() {
   const [asking, ask] = useState<"grant" | "secret" | "token">();
   const [made, setMade] = useState<Schemas["Made"]>();
-  const people = api.useQuery("get", "/api/people");
-  const agents = api.useQuery("get", "/api/personas").data ?? [];
-  const setRole = useAction(({ id, ...body }: { id: string } & Schemas["RoleRequest"]) =>
-    http.PATCH("/api/people/{id}", { params: { path: { id } }, body }),
-  );
-  const who = (id: string) => (id === "owner" ? t("You") : people.data?.find((person) => person.id === id)?.name || id);
+  const people = api.useQuery("get", "/api/people", {}, { enabled: atLeast("admin") });
+  const agents = me.get().agents ?? [];
+  const who = (id: string) => (isMe(id) ? t("You") : people.data?.find((person) => person.id === id)?.name || id);
+  const tokens = api.useQuery("get", "/api/tokens", {}, { enabled: atLeast("owner") });
   const close = () => ask(undefined);
   const holder = (
     <div className="setting-grid">
       <Field label={t("Agent")}>
         <select name="agent" defaultValue="main">
-          {agents.map(({ agent }) => (
+          {agents.map((agent) => (
             <option key={agent}>{agent}</option>
           ))}
         </select>
       </Field>
-      <Field label={t("For")}>
+      {atLeast("owner") && <Field label={t("For")}>
         <select name="owner" defaultValue="owner">
           {people.data?.map(({ id }) => (
             <option key={id} value={id}>
@@ -136,50 +121,16 @@ export function Access() {
             </option>
           ))}
         </select>
-      </Field>
+      </Field>}
     </div>
   );
   return (
     <div className="stack settings apart">
       <Listing
-        title={t("People")}
-        about={t("Someone who writes to your bot asks to be let in, and you decide under Activity.")}
-        query={people}
-        row={({ id, role, accounts }) => ({
-          key: id,
-          title: who(id),
-          note: [...(accounts ?? []).map((account) => `${account.platform} ${account.id}`), ...(role === "owner" ? [] : [`ID ${id}`])].join(" · "),
-          extra:
-            role === "owner" ? (
-              <Badge>{t(role)}</Badge>
-            ) : (
-              <select
-                aria-label={t("Role of {name}", { name: who(id) })}
-                value={role}
-                onChange={(event) => setRole.mutate({ id, role: event.target.value as typeof role })}
-              >
-                {(["guest", "member", "admin"] as const).map((one) => (
-                  <option key={one} value={one}>
-                    {t(one)}
-                  </option>
-                ))}
-              </select>
-            ),
-          remove:
-            role === "owner"
-              ? undefined
-              : [
-                  t("Remove"),
-                  t("{name} will be a stranger again.", { name: who(id) }),
-                  () => http.DELETE("/api/people/{id}", { params: { path: { id } } }),
-                ],
-        })}
-      />
-      <Listing
         title={t("Grants")}
         about={t("What agents may do without asking.")}
         empty={t("None yet. “Always allow” on a request adds one.")}
-        add={[t("Add a grant"), () => ask("grant")]}
+        add={atLeast("owner") ? [t("Add a grant"), () => ask("grant")] : undefined}
         query={api.useQuery("get", "/api/grants")}
         row={({ id, scope, agent, owner, conversation, at }) => {
           const [kind, name] = scope.split(/:(.*)/s) as [keyof typeof kinds, string];
@@ -217,12 +168,12 @@ export function Access() {
           ],
         })}
       />
-      <Listing
+      {atLeast("owner") && <Listing
         title={t("Tokens")}
         about={t("They let other programs use parts of Chela, over MCP or A2A.")}
         empty={t("None yet. Make one for each program.")}
         add={[t("Make a token"), () => ask("token")]}
-        query={api.useQuery("get", "/api/tokens")}
+        query={tokens}
         row={({ name, scopes, expires, used }) => ({
           key: name,
           title: name,
@@ -239,7 +190,7 @@ export function Access() {
             () => http.DELETE("/api/tokens/{name}", { params: { path: { name } } }),
           ],
         })}
-      />
+      />}
       {asking === "grant" && (
         <Ask
           title={t("Add a grant")}

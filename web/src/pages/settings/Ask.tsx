@@ -7,11 +7,13 @@ const t = words({});
 /** A dialog whose form is sent by `submit`, which reads the controls by name. It closes unless that fails. */
 export function Ask({
   title,
+  verb = t("Add"),
   submit,
   onClose,
   children,
 }: {
   title: string;
+  verb?: string;
   submit(field: (name: string) => string): Promise<unknown>;
   onClose(): void;
   children: ReactNode;
@@ -25,7 +27,7 @@ export function Ask({
         <div className="row end">
           <Button onClick={onClose}>{t("Cancel")}</Button>
           <Button type="submit" look="primary" disabled={action.isPending}>
-            {t("Add")}
+            {verb}
           </Button>
         </div>
       </form>

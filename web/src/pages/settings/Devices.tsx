@@ -1,7 +1,7 @@
 import { Bell, BellOff } from "lucide-react";
 import { useState } from "react";
 import { encode } from "uqr";
-import { ApiError, api, body, deviceKey, http, live, type Schemas } from "../../api";
+import { ApiError, api, body, deviceKey, http, live, type Schemas, atLeast } from "../../api";
 import { stored, useStore } from "../../store";
 import { Badge, Button, copy, Dialog, Field, Loaded, Problem, Section, useAction } from "../../ui/kit";
 import { relative, words } from "../../words";
@@ -20,10 +20,10 @@ const t = words({
   "Signed in {time}": ["登录：{time}", "登入：{time}", "ログイン：{time}"],
   "Used {time}": ["上次使用：{time}", "上次使用：{time}", "最終使用：{time}"],
   "Sign out": ["退出登录", "登出", "ログアウト"],
-  "{name} will need a new link to sign in again.": [
-    "{name} 需要新的链接才能再次登录。",
-    "{name} 需要新的連結才能再次登入。",
-    "{name} で再びログインするには新しいリンクが必要です。",
+  "{name} will need a password or a new link to sign in again.": [
+    "{name} 需要密码或新的链接才能再次登录。",
+    "{name} 需要密碼或新的連結才能再次登入。",
+    "{name} で再びログインするにはパスワードか新しいリンクが必要です。",
   ],
   Notifications: ["通知", "通知", "通知"],
   "For approvals, reminders, and answers that come while you are away.": [
@@ -81,6 +81,7 @@ const t = words({
 
 export function Devices() {
   const [adding, setAdding] = useState(false);
+  const invite = useAction(() => body(http.POST("/api/devices")));
   const on = useStore(notified);
   const toggle = useAction(
     async () => {
@@ -99,7 +100,7 @@ export function Devices() {
       <Listing
         title={t("Devices")}
         about={t("Each of these browsers acts as you.")}
-        add={[t("Add a device"), () => setAdding(true)]}
+        add={[t("Add a device"), () => (atLeast("owner") ? setAdding(true) : invite.mutate())]}
         query={api.useQuery("get", "/api/devices", {}, live)}
         row={(device) => ({
           key: device.id,
@@ -109,7 +110,7 @@ export function Devices() {
             </>
           ),
           note: `${t("Signed in {time}", { time: relative(device.created) })} · ${t("Used {time}", { time: relative(device.used) })}`,
-          remove: [t("Sign out"), t("{name} will need a new link to sign in again.", { name: device.name }), () => signOut(device)],
+          remove: [t("Sign out"), t("{name} will need a password or a new link to sign in again.", { name: device.name }), () => signOut(device)],
         })}
       />
       <Section title={t("Notifications")}>
@@ -125,14 +126,19 @@ export function Devices() {
         )}
         <Problem error={toggle.error} />
       </Section>
+      {invite.data && (
+        <Dialog title={t("Add a device")} onClose={invite.reset}>
+          <Invitation link={new URL(`/#/sign-in/${invite.data.code}`, location.origin)} />
+        </Dialog>
+      )}
       {adding && <Pairing onClose={() => setAdding(false)} />}
     </div>
   );
 }
 
-const lastAddress = stored("address", "");
+export const lastAddress = stored("address", "");
 
-const isLoopback = (host: string) => /^(localhost|127\.[\d.]+|\[::1\])$/.test(host);
+export const isLoopback = (host: string) => /^(localhost|127\.[\d.]+|\[::1\])$/.test(host);
 
 const hostsOf = (file: Schemas["ConfigFile"]) => (file.values as { server?: { hosts?: string[] } } | undefined)?.server?.hosts ?? [];
 

@@ -1,6 +1,6 @@
 import { Plus } from "lucide-react";
 import { useState } from "react";
-import { api, http, type Schemas } from "../../api";
+import { api, http, type Schemas, atLeast } from "../../api";
 import { languages, prefer, preferences } from "../../preferences";
 import { useStore } from "../../store";
 import { Button, Field, Loaded, Section, toast, useAction } from "../../ui/kit";
@@ -38,12 +38,6 @@ const keep = (agent: string, text: string) => http.PUT("/api/personas/{agent}", 
 export function General() {
   const { theme = "system", language = "system" } = useStore(preferences);
   const choose = useAction(prefer).mutate;
-  const personas = api.useQuery("get", "/api/personas");
-  const [adding, setAdding] = useState(false);
-  async function create(name: string) {
-    if (personas.data?.some(({ agent }) => agent.toLowerCase() === name.toLowerCase())) throw new Error(t("There is already an agent of this name."));
-    await keep(name, "");
-  }
   return (
     <div className="stack settings apart">
       <Section title={t("Appearance")}>
@@ -67,6 +61,20 @@ export function General() {
           </Field>
         </div>
       </Section>
+      {atLeast("owner") && <Personas />}
+    </div>
+  );
+}
+
+function Personas() {
+  const personas = api.useQuery("get", "/api/personas");
+  const [adding, setAdding] = useState(false);
+  async function create(name: string) {
+    if (personas.data?.some(({ agent }) => agent.toLowerCase() === name.toLowerCase())) throw new Error(t("There is already an agent of this name."));
+    await keep(name, "");
+  }
+  return (
+    <>
       <Section
         title={t("Persona")}
         actions={
@@ -86,7 +94,7 @@ export function General() {
           </Field>
         </Ask>
       )}
-    </div>
+    </>
   );
 }
 

@@ -2,7 +2,7 @@ import { keepPreviousData } from "@tanstack/react-query";
 import { AlarmClock, Pause, Pencil, Play, Plus, Zap } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
-import { api, http, live, type Schemas } from "../../api";
+import { api, http, live, type Schemas, isMe } from "../../api";
 import { Badge, Button, confirm, Dialog, Empty, Field, IconButton, Loaded, Problem, Section, Time, useAction } from "../../ui/kit";
 import { Form, Rows, useHolders } from "../memory/shared";
 import { clock, deviceZone, JobForm, kindOf } from "./JobForm";
@@ -59,7 +59,7 @@ export function Jobs({ rules = false }: { rules?: boolean }) {
         {job.problem && <small className="brief bad">{job.problem}</small>}
       </button>
       <small className="row">
-        {job.owner !== "owner" && <Badge>{owners.get(job.owner)}</Badge>}
+        {!isMe(job.owner) && <Badge>{owners.get(job.owner)}</Badge>}
         <State job={job} />
         {!finished(job) && (
           <IconButton icon={job.paused ? Play : Pause} label={t(job.paused ? "Resume" : "Pause")} onClick={() => toggle.mutate(job)} />

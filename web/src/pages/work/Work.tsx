@@ -17,8 +17,8 @@ export default function Work() {
         ["/work", t("Tasks")],
         ["/work/jobs", t("Jobs")],
         ["/work/rules", t("Rules")],
-        ["/work/crew", t("Crew")],
-        ["/work/plans", t("Goals and plans")],
+        ["/work/crew", t("Crew"), "owner"],
+        ["/work/plans", t("Goals and plans"), "owner"],
         ["/work/changes", t("Task history")],
       ]}
     >
