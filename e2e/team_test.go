@@ -158,7 +158,7 @@ func routeTrials() map[string]routeTrial {
 		"add-person": {people.Admin, "", `{"name":"New","role":"guest"}`}, "set-role": {people.Admin, "", `{"role":"admin"}`},
 	}
 	for least, ids := range map[people.Role]string{
-		people.Guest: `get-me get-status get-preferences list-devices invite-device sign-out make-link-code export-person erase-person get-push-key unsubscribe show-page
+		people.Guest: `get-me get-status get-preferences list-devices invite-device sign-out make-link-code export-person get-push-key unsubscribe show-page
 			list-unread mark-read list-conversations get-conversation get-controls list-events stream-events list-approvals`,
 		people.Member: `list-holders list-memory list-unreviewed export-memory get-fact forget mark-fact get-wiki list-tasks get-task list-activity list-jobs get-job delete-job
 			act-on-job list-runs list-secrets remove-secret list-grants revoke-grant prepare-voice hear say`,
@@ -261,7 +261,7 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		}
 		for _, op := range operations {
 			// These need what the test does not give: speech, a stranger at a bot, someone of a lower role, an agent, and a request of a guest's.
-			lacking := strings.Fields("prepare-voice hear say approve-pairing deny-pairing set-role remove-person reset-threat sign-out")
+			lacking := strings.Fields("prepare-voice hear say approve-pairing deny-pairing set-role remove-person reset-threat")
 			if trial, open := trials[op.OperationID]; open && v.Role.AtLeast(trial.least) {
 				status, answer := v.attempt(op, own)
 				if excused := slices.Contains(lacking, op.OperationID) || v.Role == people.Guest && op.OperationID == "answer-approval"; status >= 400 && !excused || strings.Contains(answer, "canary") {
@@ -269,12 +269,9 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 				}
 			}
 		}
-		h.expect(v.do("GET", "/api/me", ""), "HTTP 401") // they have erased themselves
+		h.expect(v.do("GET", "/api/me", ""), "HTTP 401") // they have signed out
 	}
 	for _, op := range operations {
-		if op.method != "GET" && trials[op.OperationID].least == "" && op.OperationID != "invite-person" { // with no body, these only have to be let through
-			continue
-		}
 		if status, answer := owner.attempt(op, victims[member]); status == http.StatusUnauthorized || status == http.StatusForbidden || op.OperationID == "get-fact" && !strings.Contains(answer, "canarytwo") {
 			t.Errorf("%s as the owner: %d %.200s", op.OperationID, status, answer)
 		}
@@ -315,7 +312,8 @@ func TestEveryToolAsEveryRole(t *testing.T) {
 		"delegate": {people.Member, `{"tasks":[{"task":"call read_file {\"path\":\"DIR/note.txt\"}","agent":"searcher"}]}`}, "workflow": {people.Member, `{"show":"all"}`},
 		"agents": {people.Owner, `{"action":"list"}`}, "capture": {people.Owner, `{"path":"a.txt"}`}, "desktop": {people.Owner, `{"action":"look"}`},
 		"mail": {people.Owner, `{"action":"search"}`}, "a2a": {people.Owner, `{"agent":"other","text":"hello"}`},
-		"own_step": {"", `{"id":"1","kind":"read","title":"note","paths":["DIR/note.txt"]}`}, "report": {"", `{"silent":true}`}, "odoo": {"", `{}`}, "mcp": {"", `{"action":"search"}`},
+		"own_step": {"", `{"id":"1","kind":"read","title":"note","paths":["DIR/note.txt"]}`}, "report": {"", `{"silent":true}`}, "mcp": {"", `{"action":"search"}`},
+		"odoo_search": {"", `{}`}, "odoo_report": {"", `{}`}, "odoo_write": {"", `{}`},
 	}
 	for _, names := range guard.Toolsets() {
 		for _, name := range names {

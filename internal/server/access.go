@@ -25,7 +25,7 @@ var opened = [...]struct {
 	operations string
 }{
 	{people.Guest, ` get-me get-status get-preferences set-preferences list-devices invite-device sign-out set-password
-		make-link-code export-person erase-person get-push-key subscribe unsubscribe show-page list-unread mark-read
+		make-link-code export-person get-push-key subscribe unsubscribe show-page list-unread mark-read
 		list-conversations open-conversation get-conversation get-controls send-message list-events stream-events get-file
 		list-approvals answer-approval search-memory `},
 	{people.Member, ` list-holders list-memory list-unreviewed export-memory add-fact get-fact forget mark-fact

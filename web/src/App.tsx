@@ -117,9 +117,7 @@ function Shell() {
           </Guarded>
         </Route>
         <Route>
-          <main className="page">
-            {atLeast("owner") ? <Landing /> : <Redirect replace to={`/chat/${conversation}`} />}
-          </main>
+          <main className="page">{atLeast("owner") ? <Landing /> : <Redirect replace to={`/chat/${conversation}`} />}</main>
         </Route>
       </Switch>
     </>

@@ -14,7 +14,7 @@ export interface paths {
         get?: never;
         put?: never;
         post?: never;
-        /** Make one chat account a stranger's again */
+        /** Make one account a stranger's again */
         delete: operations["unlink-account"];
         options?: never;
         head?: never;
@@ -169,6 +169,23 @@ export interface paths {
         };
         /** Check every conversation's chain */
         get: operations["verify-journal"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/backup": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Download a backup of the store and the home, with all its keys */
+        get: operations["download-backup"];
         put?: never;
         post?: never;
         delete?: never;
@@ -425,7 +442,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List the browsers that are signed in */
+        /** List the caller's browsers that are signed in */
         get: operations["list-devices"];
         put?: never;
         /** Make a code that signs one browser in, within 15 minutes */
@@ -448,6 +465,23 @@ export interface paths {
         post?: never;
         /** Sign a browser out, and end the requests that it has open */
         delete: operations["sign-out"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/directory": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Compare people with the directory; given the version that this returned, make the changes */
+        post: operations["sync-directory"];
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -582,7 +616,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List everyone's jobs, the next to run first */
+        /** List the caller's jobs, or for the owner everyone's, the next to run first */
         get: operations["list-jobs"];
         put?: never;
         /** Add a reminder, a job, a watch, a trigger or a rule */
@@ -922,6 +956,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/me": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Say who is signed in, and which agents they may use */
+        get: operations["get-me"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/memory": {
         parameters: {
             query?: never;
@@ -1032,8 +1083,61 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List everyone's facts and notes that wait for approval, the latest 200 */
+        /** List the latest 200 facts and notes that wait for approval: for the owner, everyone's */
         get: operations["list-unreviewed"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/nodes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the daemons that share a PostgreSQL store; on SQLite there are none */
+        get: operations["list-nodes"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/odoo": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the agents' connections to Odoo */
+        get: operations["list-odoo"];
+        /** Test a login to Odoo, and save it only if it works */
+        put: operations["connect-odoo"];
+        post?: never;
+        /** Delete a connection to Odoo */
+        delete: operations["disconnect-odoo"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/operations": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Count the work in hand, and say what is wrong */
+        get: operations["get-operations"];
         put?: never;
         post?: never;
         delete?: never;
@@ -1118,10 +1222,11 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List people with their roles and chat accounts */
+        /** List people with their roles and accounts */
         get: operations["list-people"];
         put?: never;
-        post?: never;
+        /** Add a person, with a code that lets them in within a week */
+        post: operations["add-person"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1146,6 +1251,74 @@ export interface paths {
         patch: operations["set-role"];
         trace?: never;
     };
+    "/api/people/{id}/accounts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Make a stranger's account a person's */
+        post: operations["link-account"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/people/{id}/erase": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Erase a person and all that is theirs, for good */
+        post: operations["erase-person"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/people/{id}/export": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Download all that is a person's, as a zip file */
+        get: operations["export-person"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/people/{id}/invitation": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Make a new code that lets a person in within a week */
+        post: operations["invite-person"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/people/{id}/link": {
         parameters: {
             query?: never;
@@ -1157,6 +1330,23 @@ export interface paths {
         put?: never;
         /** Make a code that, sent to a bot after /link, makes that account this person's */
         post: operations["make-link-code"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/people/{id}/password": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Set a login and a password, and sign the person's other browsers out */
+        put: operations["set-password"];
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -1966,6 +2156,10 @@ export interface components {
             offered: boolean;
             schema: unknown;
         };
+        AccountRequest: {
+            /** @description PLATFORM:ID */
+            account: string;
+        };
         Activity: {
             actor: string;
             /** Format: date-time */
@@ -2345,6 +2539,39 @@ export interface components {
             values?: unknown;
             version: string;
         };
+        Connecting: {
+            /** @description The default is main */
+            agent?: string;
+            /** @description Needed only where the server has several, or hides them */
+            database?: string;
+            /** @description An API key. No route returns it */
+            key?: string;
+            /** @description A person's or a room's ID; the default is the caller */
+            owner?: string;
+            /** @description The address of any page of Odoo */
+            url: string;
+            /** @description The login, often a mail address; needed before Odoo 19 */
+            user?: string;
+        };
+        Connection: {
+            /** @description The default is main */
+            agent?: string;
+            /** @description Needed only where the server has several, or hides them */
+            database?: string;
+            /** @description An API key. No route returns it */
+            key?: string;
+            /** @description The Odoo user whose rights the agent has */
+            name: string;
+            /** @description A person's or a room's ID; the default is the caller */
+            owner?: string;
+            problem?: string;
+            /** @description The address of any page of Odoo */
+            url: string;
+            /** @description The login, often a mail address; needed before Odoo 19 */
+            user?: string;
+            /** Format: int64 */
+            version: number;
+        };
         Controls: {
             commands: components["schemas"]["Shortcut"][] | null;
             /** @enum {string} */
@@ -2357,7 +2584,7 @@ export interface components {
         CookieImport: {
             /** @description The default is main */
             agent?: string;
-            /** @description A person's or a room's ID; the default is the owner */
+            /** @description A person's or a room's ID; the default is the caller */
             owner?: string;
             /** @description Take only these sites' cookies */
             sites?: string[] | null;
@@ -2578,6 +2805,14 @@ export interface components {
             kind: "confirm" | "prompt";
             message: string;
         };
+        Difference: {
+            applied: boolean;
+            changes: string[] | null;
+            /** @description While there is one, nothing is changed */
+            problems: string[] | null;
+            /** @description Names these very changes */
+            version: string;
+        };
         Digest: {
             current?: string;
             files?: components["schemas"]["File"][] | null;
@@ -2669,6 +2904,11 @@ export interface components {
             /** Format: date-time */
             used?: string;
         };
+        Erasure: {
+            exposed?: string;
+            settings?: components["schemas"]["Settings"];
+            signed_in?: boolean;
+        };
         ErrorDetail: {
             /** @description Where the error occurred, e.g. 'body.items[3].tags' or 'path.thing-id' */
             location?: string;
@@ -2718,6 +2958,7 @@ export interface components {
             decision?: components["schemas"]["Decision"];
             delta?: components["schemas"]["Delta"];
             end?: components["schemas"]["End"];
+            erasure?: components["schemas"]["Erasure"];
             history?: components["schemas"]["History"];
             kind: string;
             message?: components["schemas"]["Message"];
@@ -2800,7 +3041,7 @@ export interface components {
         GrantRequest: {
             /** @description The default is main */
             agent?: string;
-            /** @description A person's or a room's ID; the default is the owner */
+            /** @description A person's or a room's ID; the default is the caller */
             owner?: string;
             /** @description A host, an absolute path to read, write: and such a path, or $ and a secret's name */
             want: string;
@@ -2957,11 +3198,15 @@ export interface components {
             /** Format: double */
             trust?: number;
         };
-        Invitation: {
-            /** @description Open the web app at /#/sign-in/CODE */
+        Invited: {
+            /** @description Open the web app at /#/sign-in/CODE, or send /link CODE to a bot */
             code: string;
             /** Format: date-time */
             expires: string;
+            id: string;
+            name: string;
+            /** @enum {string} */
+            role: "guest" | "member" | "admin" | "owner";
         };
         Item: {
             id: string;
@@ -3206,6 +3451,16 @@ export interface components {
              */
             used?: string;
         };
+        Me: {
+            /** @description Those that are open to them */
+            agents: string[] | null;
+            id: string;
+            /** @description The name that goes with their password */
+            login?: string;
+            name: string;
+            /** @enum {string} */
+            role: "guest" | "member" | "admin" | "owner";
+        };
         Message: {
             attended?: boolean;
             context?: string;
@@ -3305,6 +3560,38 @@ export interface components {
             /** @enum {string} */
             tier: "bundled" | "local" | "trusted" | "community" | "project";
         };
+        Operations: {
+            /**
+             * Format: int64
+             * @description Turns that wait for a person
+             */
+            approvals: number;
+            /**
+             * Format: int64
+             * @description Bytes on the home's disk
+             */
+            free: number;
+            /** Format: int64 */
+            jobs: number;
+            /**
+             * Format: int64
+             * @description Jobs that were due over two minutes ago
+             */
+            late: number;
+            /**
+             * Format: date-time
+             * @description Of the process that answers
+             */
+            started: string;
+            /** @enum {string} */
+            store: "SQLite" | "PostgreSQL";
+            troubles: string[] | null;
+            /**
+             * Format: int64
+             * @description That run, or wait to be taken up
+             */
+            turns: number;
+        };
         Order: {
             /** @description A span such as 12h; 90d if absent */
             expires?: string;
@@ -3386,6 +3673,12 @@ export interface components {
             turns: number;
             usage: components["schemas"]["LlmUsage"];
         };
+        PasswordRequest: {
+            /** @description Their password until now, if they have one. The owner needs none */
+            current?: string;
+            login: string;
+            password: string;
+        };
         PastChat: {
             agent: string;
             messages: components["schemas"]["Utterance"][] | null;
@@ -3399,6 +3692,18 @@ export interface components {
             values?: {
                 [key: string]: string;
             };
+        };
+        Peer: {
+            /** @description The chat apps' bots that it is connected as */
+            bots: string[] | null;
+            /** @description It starts the jobs that fall due */
+            jobs: boolean;
+            name: string;
+            /** Format: date-time */
+            seen: string;
+            /** @enum {string} */
+            state: "ready" | "draining" | "lost";
+            version: string;
         };
         Pending: {
             also?: string[] | null;
@@ -3428,15 +3733,30 @@ export interface components {
         PeopleEntry: {
             accounts: components["schemas"]["PeopleAccount"][] | null;
             id: string;
+            /** @description The name that goes with their password */
+            login?: string;
             name: string;
             /** @enum {string} */
             role: "guest" | "member" | "admin" | "owner";
+        };
+        PeopleInvitation: {
+            /** @description Open the web app at /#/sign-in/CODE, or send /link CODE to a bot */
+            code: string;
+            /** Format: date-time */
+            expires: string;
         };
         PeoplePerson: {
             id: string;
             name: string;
             /** @enum {string} */
             role: "guest" | "member" | "admin" | "owner";
+        };
+        PersonRequest: {
+            /** @description Each as PLATFORM:ID */
+            accounts?: string[] | null;
+            name: string;
+            /** @enum {string} */
+            role: "guest" | "member" | "admin";
         };
         Persona: {
             agent: string;
@@ -3742,7 +4062,7 @@ export interface components {
             kinds?: ("fact" | "note" | "turn" | "options" | "page" | "source")[] | null;
             /** Format: int64 */
             limit?: number;
-            /** @description A person's or a room's ID; the default is the owner */
+            /** @description A person's or a room's ID; the default is the caller */
             owner?: string;
             /** @description Also find what is superseded or archived */
             past?: boolean;
@@ -3763,7 +4083,7 @@ export interface components {
         SecretRequest: {
             /** @description The default is main */
             agent?: string;
-            /** @description A person's or a room's ID; the default is the owner */
+            /** @description A person's or a room's ID; the default is the caller */
             owner?: string;
             value: string;
         };
@@ -4310,7 +4630,7 @@ export interface operations {
     "list-activity": {
         parameters: {
             query?: {
-                /** @description A person's or a room's ID */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
                 limit?: number;
             };
@@ -4702,6 +5022,35 @@ export interface operations {
             };
         };
     };
+    "download-backup": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The archive */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/zip": unknown;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
     "list-channels": {
         parameters: {
             query?: never;
@@ -4800,7 +5149,7 @@ export interface operations {
     "list-conversations": {
         parameters: {
             query?: {
-                /** @description A person's or a room's ID */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
                 limit?: number;
                 offset?: number;
@@ -5309,7 +5658,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Invitation"];
+                    "application/json": components["schemas"]["PeopleInvitation"];
                 };
             };
             /** @description Error */
@@ -5340,7 +5689,38 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Device"];
+                    "application/json": components["schemas"]["Done"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "sync-directory": {
+        parameters: {
+            query?: {
+                version?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Difference"];
                 };
             };
             /** @description Error */
@@ -5359,7 +5739,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
             };
             header?: never;
@@ -5397,7 +5777,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
             };
             header?: never;
@@ -5433,7 +5813,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
             };
             header?: never;
@@ -5469,7 +5849,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
             };
             header?: never;
@@ -5921,7 +6301,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
             };
             header?: never;
@@ -5955,7 +6335,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
                 language?: string;
             };
@@ -5990,7 +6370,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
                 /** @description Do only what an idle daemon would */
                 idle?: boolean;
@@ -6026,7 +6406,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
             };
             header?: never;
@@ -6126,7 +6506,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
             };
             header?: never;
@@ -6160,7 +6540,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
                 offset?: number;
             };
@@ -6257,7 +6637,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
             };
             header?: never;
@@ -6571,12 +6951,41 @@ export interface operations {
             };
         };
     };
+    "get-me": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Me"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
     "list-memory": {
         parameters: {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
                 kinds?: ("fact" | "note" | "turn" | "options" | "page" | "source")[] | null;
                 bucket?: string;
@@ -6675,7 +7084,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
                 after?: number;
             };
@@ -6816,6 +7225,160 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Entry"][] | null;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "list-nodes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Peer"][] | null;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "list-odoo": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Connection"][] | null;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "connect-odoo": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Connecting"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Connection"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "disconnect-odoo": {
+        parameters: {
+            query?: {
+                /** @description The default is main */
+                agent?: string;
+                /** @description A person's or a room's ID; the default is the caller */
+                owner?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Done"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "get-operations": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Operations"];
                 };
             };
             /** @description Error */
@@ -7014,6 +7577,39 @@ export interface operations {
             };
         };
     };
+    "add-person": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PersonRequest"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Invited"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
     "remove-person": {
         parameters: {
             query?: never;
@@ -7080,6 +7676,134 @@ export interface operations {
             };
         };
     };
+    "link-account": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AccountRequest"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Done"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "erase-person": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Done"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "export-person": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The archive */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/zip": unknown;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "invite-person": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Invited"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
     "make-link-code": {
         parameters: {
             query?: never;
@@ -7098,6 +7822,41 @@ export interface operations {
                 };
                 content: {
                     "application/json": string;
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    "set-password": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PasswordRequest"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Done"];
                 };
             };
             /** @description Error */
@@ -7585,7 +8344,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
             };
             header?: never;
@@ -7951,7 +8710,7 @@ export interface operations {
     "list-tasks": {
         parameters: {
             query?: {
-                /** @description A person's or a room's ID */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
                 /** @description A status, or all; the default is the open ones */
                 status?: string;
@@ -7985,7 +8744,7 @@ export interface operations {
     "add-task": {
         parameters: {
             query?: {
-                /** @description A person's or a room's ID */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
             };
             header?: never;
@@ -8021,7 +8780,7 @@ export interface operations {
     "get-task": {
         parameters: {
             query?: {
-                /** @description A person's or a room's ID */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
             };
             header?: never;
@@ -8055,7 +8814,7 @@ export interface operations {
     "change-task": {
         parameters: {
             query?: {
-                /** @description A person's or a room's ID */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
             };
             header?: never;
@@ -8437,7 +9196,7 @@ export interface operations {
             query?: {
                 /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID; the default is the owner */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
                 /** @description Then merged counts the facts that came back */
                 undo?: boolean;
@@ -8628,8 +9387,9 @@ export interface operations {
     "get-wiki": {
         parameters: {
             query?: {
+                /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
             };
             header?: never;
@@ -8661,8 +9421,9 @@ export interface operations {
     "get-page": {
         parameters: {
             query: {
+                /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
                 /** @description Its title or ID */
                 name: string;
@@ -8697,8 +9458,9 @@ export interface operations {
     "put-page": {
         parameters: {
             query: {
+                /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
                 /** @description Its title */
                 name: string;
@@ -8736,8 +9498,9 @@ export interface operations {
     "upload-source": {
         parameters: {
             query?: {
+                /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
                 shared?: boolean;
             };
@@ -8774,8 +9537,9 @@ export interface operations {
     "use-wiki": {
         parameters: {
             query?: {
+                /** @description The default is main */
                 agent?: string;
-                /** @description A person's or a room's ID */
+                /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
                 /** @description The most requests to the model: eight if absent, and none if negative */
                 batches?: number;

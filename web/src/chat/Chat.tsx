@@ -19,7 +19,12 @@ export default function Chat() {
   const [opened, setOpened] = useState({ id, path: "" });
   const workspace = useMemo(() => ({ id, open: (path: string) => setOpened({ id, path }) }), [id]);
   const conversation = api.useQuery("get", "/api/conversations/{id}", { params: { path: { id } } }, { ...live, enabled: id !== "" }).data;
-  const browsing = api.useQuery("get", "/api/conversations/{id}/browser", { params: { path: { id } } }, { ...live, enabled: id !== "" && atLeast("owner") }).data?.open;
+  const browsing = api.useQuery(
+    "get",
+    "/api/conversations/{id}/browser",
+    { params: { path: { id } } },
+    { ...live, enabled: id !== "" && atLeast("owner") },
+  ).data?.open;
   const title = conversation?.title || t("New conversation");
   const own = isMe(conversation?.owner);
   const unread = api.useQuery("get", "/api/unread");

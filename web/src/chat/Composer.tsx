@@ -1,6 +1,6 @@
 import { ArrowUp, ListTodo, Mic, Paperclip, Square, X } from "lucide-react";
 import { type KeyboardEvent, useLayoutEffect, useRef, useState } from "react";
-import { api, type Schemas, atLeast } from "../api";
+import { api, atLeast, type Schemas } from "../api";
 import { useStore } from "../store";
 import { Button, IconButton, reason, toast } from "../ui/kit";
 import { drafts, extras, handsFree, restoreDraft, setDraft, setExtras } from "./drafts";

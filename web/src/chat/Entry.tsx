@@ -1,8 +1,8 @@
-import { atLeast, isMe } from "../api";
 import { BookOpen, Copy, History, RotateCcw, Undo2, Wrench } from "lucide-react";
 import { memo, use } from "react";
 import { Link } from "wouter";
 import type { Schemas } from "../api";
+import { atLeast, isMe } from "../api";
 import { Code } from "../ui/Code";
 import { Fold, Thought } from "../ui/Fold";
 import { Badge, copy, IconButton } from "../ui/kit";
@@ -47,7 +47,9 @@ function ToolStep({ step: { name, args, call, result } }: { step: Step }) {
           {result?.text && <Code text={result.text} />}
           {result?.diff && <Code text={result.diff} language="diff" />}
           <Pictures pictures={result?.pictures} />
-          {call?.effect.delegates && atLeast("owner") && (plan || !result) && <Link href={plan ? `/work/plans/${plan}` : "/work/plans"}>{t("Open its plan")}</Link>}
+          {call?.effect.delegates && atLeast("owner") && (plan || !result) && (
+            <Link href={plan ? `/work/plans/${plan}` : "/work/plans"}>{t("Open its plan")}</Link>
+          )}
           {written.length > 0 && (
             <div className="row">
               {written.map((path) => (
@@ -84,14 +86,16 @@ function Ending({ item: { event, said }, end, last }: { item: Item; end: Schemas
         {end.outcome === "answered" && <IconButton icon={Copy} label={t("Copy")} onClick={() => copy(end.text)} />}
         {last && <IconButton icon={RotateCcw} label={t("Answer again")} onClick={() => send(id, { text: "/retry" })} />}
         {last && <IconButton icon={Undo2} label={t("Undo its changes to files")} onClick={() => send(id, { text: "/undo" })} />}
-        {atLeast("owner") && <Link
-          className="button quiet square"
-          href={`/activity/replay/${id}/${event.seq}`}
-          aria-label={t("Replay this turn")}
-          title={t("Replay this turn")}
-        >
-          <History aria-hidden />
-        </Link>}
+        {atLeast("owner") && (
+          <Link
+            className="button quiet square"
+            href={`/activity/replay/${id}/${event.seq}`}
+            aria-label={t("Replay this turn")}
+            title={t("Replay this turn")}
+          >
+            <History aria-hidden />
+          </Link>
+        )}
         <small>{cost(end.usage)}</small>
       </div>
     </div>

@@ -1,6 +1,6 @@
 import { ArrowDown, Play } from "lucide-react";
 import { lazy, Suspense, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
-import { api, queries, me } from "../api";
+import { api, me, queries } from "../api";
 import { useStore } from "../store";
 import { Approval } from "../ui/Approval";
 import { Thought } from "../ui/Fold";

@@ -1,4 +1,3 @@
-import { save } from "../ui/save";
 import { useQuery } from "@tanstack/react-query";
 import { Download, FileText, X } from "lucide-react";
 import { createContext, type ReactNode, use } from "react";
@@ -7,6 +6,7 @@ import { Code } from "../ui/Code";
 import { Frame } from "../ui/Frame";
 import { Button, Empty, IconButton, Loaded } from "../ui/kit";
 import { Markdown } from "../ui/Markdown";
+import { save } from "../ui/save";
 import { t } from "./words";
 
 /** The conversation whose files are meant, and how to open one on the canvas. */
@@ -58,7 +58,6 @@ function FilePicture({ path, label }: { path: string; label: ReactNode }) {
 /** Shows a link or an image of Markdown that names a file of the workspace. */
 export const local = (path: string, label: ReactNode, image: boolean) =>
   image && pictures[extension(path)] ? <FilePicture path={path} label={label} /> : <FileLink path={path}>{label}</FileLink>;
-
 
 /** A file beside the chat. A page runs here only once a person has opened it. */
 export function Canvas({ path, onClose }: { path: string; onClose(): void }) {

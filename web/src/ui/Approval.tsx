@@ -1,5 +1,5 @@
 import { ShieldQuestion } from "lucide-react";
-import { http, type Schemas, atLeast } from "../api";
+import { atLeast, http, type Schemas } from "../api";
 import { words } from "../words";
 import { Code } from "./Code";
 import { Badge, Button, useAction } from "./kit";
@@ -86,9 +86,13 @@ export function Approval({ request }: { request: Schemas["Approval"] }) {
         </small>
       )}
       <div className="row">
-        {mine ? <Button look="primary" onClick={() => answer.mutate({ allow: true })}>
-          {t("Allow once")}
-        </Button> : <span className="soft">{t("This waits for an admin.")}</span>}
+        {mine ? (
+          <Button look="primary" onClick={() => answer.mutate({ allow: true })}>
+            {t("Allow once")}
+          </Button>
+        ) : (
+          <span className="soft">{t("This waits for an admin.")}</span>
+        )}
         {mine && lasting && <Button onClick={() => answer.mutate({ allow: true, for: "conversation" })}>{t("Allow in this conversation")}</Button>}
         {mine && lasting && <Button onClick={() => answer.mutate({ allow: true, for: "always" })}>{t("Always allow")}</Button>}
         <Button look="danger" onClick={() => answer.mutate({ allow: false })}>

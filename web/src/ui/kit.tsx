@@ -2,7 +2,7 @@ import { useMutation } from "@tanstack/react-query";
 import { type LucideIcon, X } from "lucide-react";
 import { type ComponentProps, type ReactNode, useEffect, useId, useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
-import { ApiError, queries, atLeast, type Role } from "../api";
+import { ApiError, atLeast, queries, type Role } from "../api";
 import { store, useStore } from "../store";
 import { moment, relative, words } from "../words";
 
@@ -110,6 +110,9 @@ export function Page({ title, tabs: all = [], children }: { title: string; tabs?
   const [location] = useLocation();
   const current = tabs.findLast(([path]) => `${location}/`.startsWith(`${path}/`)) ?? tabs[0];
   useTitle(title);
+  useEffect(() => {
+    document.querySelector(`.tabs [href$="${current?.[0]}"]`)?.scrollIntoView({ block: "nearest", inline: "center" });
+  }, [current?.[0]]);
   return (
     <main className="page" id="main">
       <header>

@@ -1,7 +1,7 @@
 import { Inbox as Tray } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
-import { api, http, live, type Schemas, atLeast, isMe } from "../../api";
+import { api, atLeast, http, isMe, live, type Schemas } from "../../api";
 import { Approval } from "../../ui/Approval";
 import { Button, confirm, Empty, Field, Loaded, Section, Time, toast, useAction } from "../../ui/kit";
 import { words } from "../../words";
@@ -75,11 +75,13 @@ function Stranger({ pairing: { code, name, handle, account, expires } }: { pairi
       </div>
       <Field label={t("Role")} hint={t(roles[role])}>
         <select value={role} onChange={(event) => setRole(event.target.value as Role)}>
-          {(Object.keys(roles) as Role[]).filter((name) => name !== "admin" || atLeast("owner")).map((name) => (
-            <option key={name} value={name}>
-              {t(name)}
-            </option>
-          ))}
+          {(Object.keys(roles) as Role[])
+            .filter((name) => name !== "admin" || atLeast("owner"))
+            .map((name) => (
+              <option key={name} value={name}>
+                {t(name)}
+              </option>
+            ))}
         </select>
       </Field>
       <div className="row">
@@ -112,8 +114,12 @@ export function Inbox() {
                 <div key={request.code} className="stack">
                   <small>
                     {nameOf(request.from.id, request.from.name)} · {request.conversation.agent} ·{" "}
-                    {(atLeast("owner") || isMe(request.conversation.owner)) && <><Link href={`/chat/${request.conversation.id}`}>{request.conversation.title || request.conversation.name}</Link> · </>}{t("Expires:")}{" "}
-                    <Time at={request.expires} />
+                    {(atLeast("owner") || isMe(request.conversation.owner)) && (
+                      <>
+                        <Link href={`/chat/${request.conversation.id}`}>{request.conversation.title || request.conversation.name}</Link> ·{" "}
+                      </>
+                    )}
+                    {t("Expires:")} <Time at={request.expires} />
                   </small>
                   <Approval request={request} />
                 </div>

@@ -1,5 +1,5 @@
-import { isMe } from "../../api";
 import type { Schemas } from "../../api";
+import { isMe } from "../../api";
 import { language } from "../../preferences";
 import { dollars, words } from "../../words";
 import { useHolders } from "../memory/shared";

@@ -2,7 +2,7 @@ import { keepPreviousData } from "@tanstack/react-query";
 import { BookOpen, Pencil, Pin, PinOff, Plus } from "lucide-react";
 import { useState } from "react";
 import { Link, useLocation } from "wouter";
-import { api, http, type Schemas, atLeast } from "../../api";
+import { api, atLeast, http, type Schemas } from "../../api";
 import { Badge, Button, confirm, Dialog, Empty, Field, Loaded, Problem, Section, Time, useAction, useSettled } from "../../ui/kit";
 import { count, moment } from "../../words";
 import { Proposals, Unreviewed, Verdict } from "./Proposals";

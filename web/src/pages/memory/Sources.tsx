@@ -1,6 +1,6 @@
 import { CircleCheck, FileText, Plus, Trash2 } from "lucide-react";
 import { useState } from "react";
-import { api, body, http, type Schemas, atLeast } from "../../api";
+import { api, atLeast, body, http, type Schemas } from "../../api";
 import { dataURL } from "../../chat/files";
 import { Badge, Button, confirm, Dialog, Empty, Field, IconButton, Loaded, Problem, Time, useAction } from "../../ui/kit";
 import { Check, Form, Rows, useHolder, Whose } from "./shared";

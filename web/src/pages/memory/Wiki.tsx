@@ -2,7 +2,7 @@ import { keepPreviousData } from "@tanstack/react-query";
 import { BookOpen, Plus, SearchX } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { Link, useLocation } from "wouter";
-import { ApiError, api, body, http, type Schemas, atLeast } from "../../api";
+import { ApiError, api, atLeast, body, http, type Schemas } from "../../api";
 import { Code } from "../../ui/Code";
 import { Badge, Button, Dialog, Empty, Field, Loaded, Time, useAction, useSettled } from "../../ui/kit";
 import { Unreviewed } from "./Proposals";

@@ -17,7 +17,10 @@ const t = words({
 
 /** It outlasts a reload, but is this tab's alone: another tab must not change for whom an open form is saved. */
 const holder = store<{ agent: string; owner: string }>(
-  JSON.parse(sessionStorage.getItem("chela.holder") ?? "null") ?? { agent: me.get().agents?.find((name) => name === "main") ?? me.get().agents?.[0] ?? "main", owner: me.get().id },
+  JSON.parse(sessionStorage.getItem("chela.holder") ?? "null") ?? {
+    agent: me.get().agents?.find((name) => name === "main") ?? me.get().agents?.[0] ?? "main",
+    owner: me.get().id,
+  },
   (value) => sessionStorage.setItem("chela.holder", JSON.stringify(value)),
 );
 

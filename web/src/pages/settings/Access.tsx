@@ -1,6 +1,6 @@
 import { useState } from "react";
-import { api, body, http, type Schemas, atLeast, isMe, me } from "../../api";
-import { Badge, Button, copy, Dialog, Field, useAction } from "../../ui/kit";
+import { api, atLeast, body, http, isMe, me, type Schemas } from "../../api";
+import { Badge, Button, copy, Dialog, Field } from "../../ui/kit";
 import { relative, words } from "../../words";
 import { Ask } from "./Ask";
 import { Listing } from "./Listing";
@@ -113,15 +113,17 @@ export function Access() {
           ))}
         </select>
       </Field>
-      {atLeast("owner") && <Field label={t("For")}>
-        <select name="owner" defaultValue="owner">
-          {people.data?.map(({ id }) => (
-            <option key={id} value={id}>
-              {who(id)}
-            </option>
-          ))}
-        </select>
-      </Field>}
+      {atLeast("owner") && (
+        <Field label={t("For")}>
+          <select name="owner" defaultValue="owner">
+            {people.data?.map(({ id }) => (
+              <option key={id} value={id}>
+                {who(id)}
+              </option>
+            ))}
+          </select>
+        </Field>
+      )}
     </div>
   );
   return (
@@ -168,29 +170,31 @@ export function Access() {
           ],
         })}
       />
-      {atLeast("owner") && <Listing
-        title={t("Tokens")}
-        about={t("They let other programs use parts of Chela, over MCP or A2A.")}
-        empty={t("None yet. Make one for each program.")}
-        add={[t("Make a token"), () => ask("token")]}
-        query={tokens}
-        row={({ name, scopes, expires, used }) => ({
-          key: name,
-          title: name,
-          note: [
-            (scopes ?? []).map(scopeInWords),
-            t("Ends {time}", { time: relative(expires) }),
-            used ? t("Used {time}", { time: relative(used) }) : [],
-          ]
-            .flat()
-            .join(" · "),
-          remove: [
-            t("Revoke"),
-            t("{name} cannot be brought back.", { name }),
-            () => http.DELETE("/api/tokens/{name}", { params: { path: { name } } }),
-          ],
-        })}
-      />}
+      {atLeast("owner") && (
+        <Listing
+          title={t("Tokens")}
+          about={t("They let other programs use parts of Chela, over MCP or A2A.")}
+          empty={t("None yet. Make one for each program.")}
+          add={[t("Make a token"), () => ask("token")]}
+          query={tokens}
+          row={({ name, scopes, expires, used }) => ({
+            key: name,
+            title: name,
+            note: [
+              (scopes ?? []).map(scopeInWords),
+              t("Ends {time}", { time: relative(expires) }),
+              used ? t("Used {time}", { time: relative(used) }) : [],
+            ]
+              .flat()
+              .join(" · "),
+            remove: [
+              t("Revoke"),
+              t("{name} cannot be brought back.", { name }),
+              () => http.DELETE("/api/tokens/{name}", { params: { path: { name } } }),
+            ],
+          })}
+        />
+      )}
       {asking === "grant" && (
         <Ask
           title={t("Add a grant")}

@@ -3,7 +3,7 @@ import { atLeast, http, me } from "../../api";
 import { useStore } from "../../store";
 import { Button, Field, Section, toast, useAction } from "../../ui/kit";
 import { Ask } from "./Ask";
-import { erasePerson, exportPerson, t } from "./persons";
+import { exportPerson, t } from "./persons";
 
 export function Account() {
   const self = useStore(me);
@@ -23,12 +23,11 @@ export function Account() {
       </Section>
       {!atLeast("owner") && (
         <Section title={t("Your data")}>
-          <p className="soft">{t("Your conversations, memories, jobs, tasks and files. The owner of this Chela can read them too.")}</p>
+          <p className="soft">
+            {t("Your conversations, memories, jobs, tasks and files. The owner of this Chela can read them too, and can erase them for you.")}
+          </p>
           <fieldset className="row" disabled={act.isPending}>
             <Button onClick={() => act.mutate(() => exportPerson(self.id))}>{t("Export data")}</Button>
-            <Button look="danger" onClick={() => act.mutate(() => erasePerson(self))}>
-              {t("Erase data")}
-            </Button>
           </fieldset>
         </Section>
       )}

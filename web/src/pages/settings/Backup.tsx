@@ -1,6 +1,6 @@
 import { Download } from "lucide-react";
-import { request } from "../../api";
 import { Button, Section, useAction } from "../../ui/kit";
+import { download } from "../../ui/save";
 import { words } from "../../words";
 
 const t = words({
@@ -19,16 +19,8 @@ const t = words({
   "Making the backup…": ["正在备份…", "正在備份…", "バックアップを作成中…"],
 });
 
-async function download() {
-  const response = await request("/api/backup");
-  const name = /filename="?([\w.-]+)/.exec(response.headers.get("Content-Disposition") ?? "")?.[1] ?? "chela.zip";
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(await response.blob()), download: name });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-}
-
 export function Backup() {
-  const backup = useAction(download);
+  const backup = useAction(() => download("/api/backup"));
   return (
     <Section
       title={t("Backup")}

@@ -1,7 +1,7 @@
 import { Bell, BellOff } from "lucide-react";
 import { useState } from "react";
 import { encode } from "uqr";
-import { ApiError, api, body, deviceKey, http, live, type Schemas, atLeast } from "../../api";
+import { ApiError, api, atLeast, body, deviceKey, http, live, type Schemas } from "../../api";
 import { stored, useStore } from "../../store";
 import { Badge, Button, copy, Dialog, Field, Loaded, Problem, Section, useAction } from "../../ui/kit";
 import { relative, words } from "../../words";

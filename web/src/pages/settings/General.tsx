@@ -1,6 +1,6 @@
 import { Plus } from "lucide-react";
 import { useState } from "react";
-import { api, http, type Schemas, atLeast } from "../../api";
+import { api, atLeast, http, type Schemas } from "../../api";
 import { languages, prefer, preferences } from "../../preferences";
 import { useStore } from "../../store";
 import { Button, Field, Loaded, Section, toast, useAction } from "../../ui/kit";

@@ -1,18 +1,18 @@
 import { Ellipsis } from "lucide-react";
 import { useState } from "react";
 import { api, atLeast, body, http, isMe, me, roles, type Schemas } from "../../api";
-import { Badge, Button, copy, Dialog, Field, IconButton, Problem, Section, useAction } from "../../ui/kit";
+import { Badge, Button, confirm, copy, Dialog, Field, IconButton, Problem, Section, useAction } from "../../ui/kit";
 import { Ask } from "./Ask";
 import { isLoopback, lastAddress } from "./Devices";
 import { Listing } from "./Listing";
-import { erasePerson, exportPerson, t } from "./persons";
+import { exportPerson, t } from "./persons";
 
 type Given = Schemas["RoleRequest"]["role"];
 
 /** The roles below one's own. */
 const lower = () => roles.slice(0, roles.indexOf(me.get().role)) as Given[];
 
-const RoleOptions = () =>
+const roleOptions = () =>
   lower().map((role) => (
     <option key={role} value={role}>
       {t(role)}
@@ -25,9 +25,17 @@ export function People() {
   const [adding, setAdding] = useState(false);
   const [opened, open] = useState<Schemas["PeopleEntry"]>();
   const [invited, setInvited] = useState<Schemas["Invited"]>();
-  const setRole = useAction(({ id, role }: { id: string; role: Given }) => http.PATCH("/api/people/{id}", { params: { path: { id } }, body: { role } }));
+  const setRole = useAction(({ id, role }: { id: string; role: Given }) =>
+    http.PATCH("/api/people/{id}", { params: { path: { id } }, body: { role } }),
+  );
   async function add(field: (name: string) => string) {
-    const person = { name: field("name"), role: field("role") as Given, accounts: field("account").split(/[\s,]+/).filter(Boolean) };
+    const person = {
+      name: field("name"),
+      role: field("role") as Given,
+      accounts: field("account")
+        .split(/[\s,]+/)
+        .filter(Boolean),
+    };
     setInvited(await body(http.POST("/api/people", { body: person })));
   }
   return (
@@ -47,11 +55,17 @@ export function People() {
               login ?? [],
               (accounts ?? []).map(({ platform, id }) => (/^(oidc|directory)/.test(platform) ? platform.split("/")[0] : `${platform} ${id}`)),
               role === "owner" ? [] : `ID ${id}`,
-            ].flat().join(" · "),
+            ]
+              .flat()
+              .join(" · "),
             extra: below ? (
               <>
-                <select aria-label={t("Role of {name}", { name })} value={role} onChange={(event) => setRole.mutate({ id, role: event.target.value as Given })}>
-                  <RoleOptions />
+                <select
+                  aria-label={t("Role of {name}", { name })}
+                  value={role}
+                  onChange={(event) => setRole.mutate({ id, role: event.target.value as Given })}
+                >
+                  {roleOptions()}
                 </select>
                 {atLeast("owner") && <IconButton icon={Ellipsis} label={t("More for {name}", { name })} onClick={() => open(person)} />}
               </>
@@ -70,9 +84,12 @@ export function People() {
           <Field label={t("Name")}>
             <input name="name" required />
           </Field>
-          <Field label={t("Role")} hint={t("Guests chat. Members also run commands, and have jobs and secrets. Admins also approve, and let people in.")}>
+          <Field
+            label={t("Role")}
+            hint={t("Guests chat. Members also run commands, and have jobs and secrets. Admins also approve, and let people in.")}
+          >
             <select name="role" defaultValue="member">
-              <RoleOptions />
+              {roleOptions()}
             </select>
           </Field>
           <Field label={t("Account")} hint={accountHint()}>
@@ -86,13 +103,22 @@ export function People() {
   );
 }
 
+async function erasePerson({ id, name }: Schemas["PeopleEntry"]) {
+  const question = t("{name} will be removed, with their conversations, memories, jobs and files. This cannot be undone.", { name });
+  if (await confirm(question, t("Erase data"))) await http.POST("/api/people/{id}/erase", { params: { path: { id } } });
+}
+
 function More({ person, invited, onClose }: { person: Schemas["PeopleEntry"]; invited(one: Schemas["Invited"]): void; onClose(): void }) {
   const params = { path: { id: person.id } };
   const [linking, setLinking] = useState(false);
   const act = useAction((deed: () => Promise<unknown>) => deed(), { done: onClose });
   if (linking) {
     return (
-      <Ask title={t("Link an account")} submit={(field) => http.POST("/api/people/{id}/accounts", { params, body: { account: field("account") } })} onClose={onClose}>
+      <Ask
+        title={t("Link an account")}
+        submit={(field) => http.POST("/api/people/{id}/accounts", { params, body: { account: field("account") } })}
+        onClose={onClose}
+      >
         <Field label={t("Account")} hint={accountHint()}>
           <input name="account" required autoCapitalize="off" />
         </Field>
@@ -102,7 +128,9 @@ function More({ person, invited, onClose }: { person: Schemas["PeopleEntry"]; in
   return (
     <Dialog title={person.name} onClose={onClose}>
       <fieldset className="row" disabled={act.isPending}>
-        <Button onClick={() => act.mutate(() => body(http.POST("/api/people/{id}/invitation", { params })).then(invited))}>{t("New invitation")}</Button>
+        <Button onClick={() => act.mutate(() => body(http.POST("/api/people/{id}/invitation", { params })).then(invited))}>
+          {t("New invitation")}
+        </Button>
         <Button onClick={() => setLinking(true)}>{t("Link an account")}</Button>
         <Button onClick={() => act.mutate(() => exportPerson(person.id))}>{t("Export data")}</Button>
         <Button look="danger" onClick={() => act.mutate(() => erasePerson(person))}>
@@ -148,7 +176,9 @@ function Directory() {
         </Button>
       }
     >
-      <p className="soft">{t("People can come from the shared wiki's folder “people”, or from a Notion database that is named under Configuration.")}</p>
+      <p className="soft">
+        {t("People can come from the shared wiki's folder “people”, or from a Notion database that is named under Configuration.")}
+      </p>
       <Problem error={sync.error ?? problems?.join("\n")} />
       {version &&
         (applied || !changes?.length ? (

@@ -3,11 +3,11 @@ import { Page } from "../../ui/kit";
 import { words } from "../../words";
 import { Access } from "./Access";
 import { Account } from "./Account";
-import { People } from "./People";
 import { ChatApps } from "./ChatApps";
 import { Configuration } from "./Configuration";
 import { Devices } from "./Devices";
 import { General } from "./General";
+import { People } from "./People";
 import "./settings.css";
 
 const t = words({

@@ -1,6 +1,4 @@
-import { request } from "../../api";
-import { confirm } from "../../ui/kit";
-import { save } from "../../ui/save";
+import { download } from "../../ui/save";
 import { words } from "../../words";
 
 export const t = words({
@@ -77,16 +75,11 @@ export const t = words({
   "New password": ["新密码", "新密碼", "新しいパスワード"],
   "At least 12 characters.": ["至少 12 个字符。", "至少 12 個字元。", "12 文字以上。"],
   "Your data": ["你的数据", "你的資料", "あなたのデータ"],
-  "Your conversations, memories, jobs, tasks and files. The owner of this Chela can read them too.": [
-    "你的对话、记忆、定时任务、任务和文件。此 Chela 的所有者也可以查看。",
-    "你的對話、記憶、排程工作、任務與檔案。此 Chela 的擁有者也可以查看。",
-    "あなたの会話、メモリー、ジョブ、タスク、ファイル。この Chela のオーナーも閲覧できます。",
+  "Your conversations, memories, jobs, tasks and files. The owner of this Chela can read them too, and can erase them for you.": [
+    "你的对话、记忆、定时任务、任务和文件。此 Chela 的所有者也可以查看，并可为你清除。",
+    "你的對話、記憶、排程工作、任務與檔案。此 Chela 的擁有者也可以查看，並可為你清除。",
+    "あなたの会話、メモリー、ジョブ、タスク、ファイル。この Chela のオーナーも閲覧でき、依頼すれば消去できます。",
   ],
 });
 
-export const exportPerson = async (id: string) => save(await (await request(`/api/people/${id}/export`)).blob(), `chela-${id}.zip`);
-
-export async function erasePerson({ id, name }: { id: string; name: string }) {
-  const question = t("{name} will be removed, with their conversations, memories, jobs and files. This cannot be undone.", { name });
-  if (await confirm(question, t("Erase data"))) await request(`/api/people/${id}/erase`, { method: "POST" });
-}
+export const exportPerson = (id: string) => download(`/api/people/${id}/export`);

@@ -2,7 +2,7 @@ import { keepPreviousData } from "@tanstack/react-query";
 import { AlarmClock, Pause, Pencil, Play, Plus, Zap } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
-import { api, http, live, type Schemas, isMe } from "../../api";
+import { api, http, isMe, live, type Schemas } from "../../api";
 import { Badge, Button, confirm, Dialog, Empty, Field, IconButton, Loaded, Problem, Section, Time, useAction } from "../../ui/kit";
 import { Form, Rows, useHolders } from "../memory/shared";
 import { clock, deviceZone, JobForm, kindOf } from "./JobForm";
