@@ -48,7 +48,7 @@ func admissionCommands() []*cobra.Command {
 	}, {
 		Use: "password ID LOGIN", Short: "Set a person's login and password, typed unseen or read from standard input", Args: cobra.ExactArgs(2),
 		RunE: connected(func(ctx context.Context, api *client.Client, args []string) error {
-			password, err := readUnseen(ctx, "Password")
+			password, err := readSecret(ctx, "Password")
 			if err != nil {
 				return err
 			}

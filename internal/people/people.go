@@ -111,7 +111,7 @@ func Add(tx *store.Tx, name string, role Role, accounts ...Account) (Person, err
 	if !role.Assignable() {
 		return Person{}, ErrRole
 	}
-	p := Person{strings.ToLower(rand.Text()[:10]), fmt.Sprintf("%.100s", store.Text(textfile.OneLine(name))), role}
+	p := Person{strings.ToLower(rand.Text()[:10]), fmt.Sprintf("%.100s", textfile.OneLine(store.Text(strings.ReplaceAll(name, "\x00", "")))), role}
 	_, err := tx.Exec(`INSERT INTO people (id, name, role, created_at) VALUES ($1, $2, $3, $4)`, p.ID, p.Name, string(role), time.Now().UnixMilli())
 	for i := 0; i < len(accounts) && err == nil; i++ {
 		err = Link(tx, p.ID, accounts[i])

@@ -362,13 +362,13 @@ func TestAnIdleAgentsJobsRestUntilSomeoneWrites(t *testing.T) {
 	w.Runner.Guard.Policy = func(string) guard.Policy { return guard.Policy{IdleDays: 2} }
 	w.clock.Store(time.Now().AddDate(0, 0, -6).UnixMilli()) // since the journal keeps the real time
 	j := w.add(Spec{When: "every 25 hours", Ask: "news"})
-	w.until(time.Now().UTC().Format("2006-01-02 15:04"))
+	w.until(time.Now().Format("2006-01-02 15:04"))
 	runs, err := w.History(t.Context(), j.ID, 10)
 	if w.must(err); len(runs) != 5 || runs[0].Status != skipped || runs[4].Status == skipped {
 		t.Fatalf("%+v", runs)
 	}
 	w.say(owner, w.conversation(owner.ID, "chat"), "hello")
-	w.until(time.Now().UTC().Add(24 * time.Hour).Format("2006-01-02 15:04"))
+	w.until(time.Now().Add(24 * time.Hour).Format("2006-01-02 15:04"))
 	if runs, _ = w.History(t.Context(), j.ID, 10); len(runs) != 6 || runs[0].Status == skipped {
 		t.Fatalf("%+v", runs)
 	}
