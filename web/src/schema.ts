@@ -2908,6 +2908,8 @@ export interface components {
             exposed?: string;
             settings?: components["schemas"]["Settings"];
             signed_in?: boolean;
+            /** Format: int64 */
+            since?: number;
         };
         ErrorDetail: {
             /** @description Where the error occurred, e.g. 'body.items[3].tags' or 'path.thing-id' */
