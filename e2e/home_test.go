@@ -37,7 +37,7 @@ const offlineVar = "CHELA_TEST_OFFLINE"
 const storeVar = "CHELA_TEST_STORE"
 
 // ownStore is the tests that choose their store, or look at SQLite's file or the last lines of the settings.
-var ownStore = []string{"TestTheAuditTrail", "TestSetupFromFlags", "TestAScopedTokenOpensOnlyItsScopes", "TestMCPLoginOutlivesBadRefreshes",
+var ownStore = []string{"TestTheAuditTrail", "TestNothingIsAcknowledgedRunOrSentBeforeItIsOnDisk", "TestSetupFromFlags", "TestAScopedTokenOpensOnlyItsScopes", "TestMCPLoginOutlivesBadRefreshes",
 	"TestTheDoctorNamesWhatIsWrong", "TestAFullDiskIsNamedAndLosesNothing", "TestMovingTheStoreToPostgres",
 	"TestAPersonIsExportedAndThenErasedFromEveryPlace", "TestARestoredBackupEqualsTheOriginal"}
 

@@ -102,7 +102,7 @@ func (run *turn) commitBeside(decide func(*change) (goOn bool)) error {
 	go func() {
 		err := run.commit(func(c *change) {
 			if !wentOn && decide(c) && !run.held.failed {
-				wentOn = true
+				wentOn, c.soon = true, true
 				done <- nil
 			}
 		})

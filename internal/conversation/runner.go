@@ -251,6 +251,7 @@ func (r *Runner) Submit(ctx context.Context, id string, in Input) (seq int64, er
 		c.key, c.with = in.Key, in.With
 		seq = run(c)
 		if after = c.after; c.events[len(c.events)-1].Message != nil {
+			c.soon = true // its turn may ask the model while the disk works
 			if asking = nil; c.delegating("") && slices.Contains(c.joining(c.turn.first), seq) {
 				asking = c.relayed
 			}
@@ -258,6 +259,9 @@ func (r *Runner) Submit(ctx context.Context, id string, in Input) (seq int64, er
 		}
 		return nil
 	})
+	if err == nil || errors.Is(err, journal.ErrDuplicate) { // either lets a door acknowledge the message
+		err = cmp.Or(r.DB.Sync(), err)
+	}
 	if err == nil && asking != nil {
 		_, _ = r.Answer(ctx, in.From, asking.Code, false, Once) // it may have had one meanwhile
 	}

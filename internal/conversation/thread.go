@@ -55,6 +55,7 @@ type change struct {
 	charges []cost.Charge         // and so are these
 	with    func(*store.Tx) error // and a faculty's own rows
 	after   func() (int64, error) // finishes a command once the change is committed and the lock released
+	soon    bool                  // no effect and no acknowledgement rests on it yet, so it need not wait for the disk
 	leaving bool                  // the running turn gives up the conversation with this change
 	taking  bool                  // this process starts to run the open turn with this change
 
@@ -204,7 +205,11 @@ func (t *thread) commit(c *change) error {
 		}
 	}
 	var row journal.Conversation
-	err := t.DB.Write(func(tx *store.Tx) (err error) {
+	write := t.DB.Write
+	if c.soon {
+		write = t.DB.WriteSoon
+	}
+	err := write(func(tx *store.Tx) (err error) {
 		if c.key != "" {
 			if err := journal.Claim(tx, c.key); err != nil {
 				return err

@@ -98,7 +98,7 @@ func (db *DB) commitShared(group []*write) error {
 	record += fmt.Sprintf(`INSERT INTO writers VALUES ('%s', %d, %d) ON CONFLICT (id) DO UPDATE SET serial = excluded.serial, at = excluded.at; COMMIT`,
 		s.writer, s.serial, time.Now().UnixMilli())
 	err := s.persist(context.Background(), func() (bool, error) {
-		err := db.begin(tx)
+		err := db.begin(tx, false)
 		if err != nil {
 			return false, err
 		}

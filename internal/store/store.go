@@ -40,6 +40,7 @@ type DB struct {
 	postgres bool
 	reads    sync.Map // query text to *sql.Stmt
 	writer   writer
+	log      writeAhead
 	server   server
 }
 
@@ -58,7 +59,10 @@ func open(ctx context.Context, home string, config Config, ready func(*DB, conte
 		}
 	} else {
 		connections, name = 5, filepath.Join(home, "chela.db")
-		if err := createPrivate(name); err != nil {
+		if err = createPrivate(name); err == nil {
+			db.log.path, err = filepath.EvalSymlinks(name) // as SQLite does
+		}
+		if db.log.path += "-wal"; err != nil {
 			return nil, fmt.Errorf("cannot create the store: %w", explain(err))
 		}
 		_, _ = sqlite.Fdatasync(true) // as durable, with no wait for timestamps; refused where the system lacks it

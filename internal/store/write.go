@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -28,6 +29,7 @@ type writer struct {
 
 type write struct {
 	fn   func(*Tx) error
+	soon bool
 	err  error
 	wake chan bool // true: lead the next group; false: err is final
 }
@@ -35,8 +37,10 @@ type write struct {
 // Write runs fn in a transaction and returns once that is on disk, or has failed whole.
 // It takes no context, since a caller must always learn which. fn may run more than once,
 // so it has no effect but through tx, and it does not wait on anything.
-func (db *DB) Write(fn func(tx *Tx) error) error {
-	w, mine := &db.writer, &write{fn: fn, wake: make(chan bool, 1)}
+func (db *DB) Write(fn func(tx *Tx) error) error { return db.write(fn, false) }
+
+func (db *DB) write(fn func(tx *Tx) error, soon bool) error {
+	w, mine := &db.writer, &write{fn: fn, soon: soon, wake: make(chan bool, 1)}
 	w.mu.Lock()
 	w.waiting = append(w.waiting, mine)
 	follow := w.busy
@@ -84,10 +88,12 @@ func (db *DB) commit(group ...*write) error {
 	if db.postgres {
 		return db.commitShared(group)
 	}
-	tx := &db.writer.tx
-	err := db.begin(tx)
+	tx, soon := &db.writer.tx, !slices.ContainsFunc(group, func(w *write) bool { return !w.soon })
+	err := db.begin(tx, soon)
 	if err != nil {
 		return explain(err)
+	} else if soon {
+		defer db.log.written()
 	}
 	for i := 0; i < len(group) && err == nil; i++ {
 		err = group[i].fn(tx)
@@ -103,7 +109,7 @@ func (db *DB) commit(group ...*write) error {
 	return explain(err)
 }
 
-func (db *DB) begin(tx *Tx) (err error) {
+func (db *DB) begin(tx *Tx, soon bool) (err error) {
 	if tx.conn == nil {
 		if tx.conn, err = db.pool.Conn(context.Background()); err != nil {
 			return err
@@ -112,7 +118,7 @@ func (db *DB) begin(tx *Tx) (err error) {
 	}
 	if db.postgres {
 		err = tx.script(beginShared)
-	} else {
+	} else if err = tx.syncs(!soon); err == nil {
 		_, err = tx.Exec("BEGIN IMMEDIATE")
 	}
 	if err != nil {
@@ -125,6 +131,8 @@ func (db *DB) begin(tx *Tx) (err error) {
 type Tx struct {
 	conn  *sql.Conn
 	stmts map[string]*sql.Stmt
+	// hasty says that the connection's commits do not wait for the disk.
+	hasty bool
 }
 
 // Exec runs a statement and returns how many rows it changed.
