@@ -21,7 +21,7 @@ var floors = [][]string{
 	{"journal", "people", "cluster"}, // ground
 	{"sandbox", "secret"},            // and below it
 	{"tool"}, {"llm"}, {"config"},
-	{"store", "service", "update", "calendar"}, {"archive"}, {"seedtest", "textfile", "markdown", "egress", "scan", "tether", "when", "engine"},
+	{"store", "service", "update", "calendar"}, {"archive"}, {"seedtest", "stack", "textfile", "markdown", "egress", "scan", "tether", "when", "engine"},
 }
 
 // only narrows what some packages may import.

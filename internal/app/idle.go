@@ -25,10 +25,15 @@ func paceCollector() {
 	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector() }, struct{}{})
 }
 
-// idler gives the heap's free pages back to the system when work pauses. Left alone, Go keeps them for minutes, and some for ever.
+// idler gives spare connections and the heap's free pages back to the system when work pauses. Left alone, Go keeps them for minutes, and some for ever.
 type idler struct{ timer *time.Timer }
 
-func newIdler() idler { return idler{time.AfterFunc(lull, debug.FreeOSMemory)} }
+func newIdler(db *store.DB) idler {
+	return idler{time.AfterFunc(lull, func() {
+		db.Rest()
+		debug.FreeOSMemory()
+	})}
+}
 
 func (idler) Record(*store.Tx, string, conversation.Event) error { return nil }
 

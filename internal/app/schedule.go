@@ -11,7 +11,9 @@ import (
 
 // useZone makes the user's zone the one that clocks, days and quiet hours go by. It must come before any other work.
 func useZone(config schedule.Config) {
-	if zone, err := when.Zone(config.Zone); err == nil && config.Zone != "" {
+	if config.Zone == "" {
+		return
+	} else if zone, err := when.Zone(config.Zone); err == nil {
 		time.Local = zone
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"chela/internal/loop"
 	"chela/internal/memory"
 	"chela/internal/server"
+	"chela/internal/stack"
 	"chela/internal/tool"
 )
 
@@ -22,10 +23,12 @@ const drainTime = 5 * time.Second
 
 // Serve runs the daemon until ctx ends: the API, the channels, jobs and recovery.
 func Serve(ctx context.Context, home string) (err error) {
+	stack.Reserve()
 	go func() { // while the store opens
 		if os.Getenv("GOGC") == "" {
 			paceCollector()
 		}
+		stack.Reserve()
 		memory.Warm()
 	}()
 	release, err := claimHome(ctx, home)
@@ -38,9 +41,11 @@ func Serve(ctx context.Context, home string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, a.Close()) }()
-	a.runner.AddReader(newIdler())
-	go loop.Specs(a.runner.Tools, tool.Usual) // which builds their schemas, for the first turn
-	shedStartUp()
+	a.runner.AddReader(newIdler(a.db))
+	go func() {
+		stack.Reserve()
+		loop.Specs(a.runner.Tools, tool.Usual) // which builds their schemas, for the first turn
+	}()
 	listener, err := net.Listen("tcp", a.settings.Server.Listen)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with listen under [server] in chela.toml", err)
@@ -68,6 +73,7 @@ func Serve(ctx context.Context, home string) (err error) {
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 	}
 	api.Handler = a.readiness(ctx, api.Handler)
+	shedStartUp()
 	work, stopWork := context.WithCancel(ctx)
 	defer stopWork()
 	var running sync.WaitGroup

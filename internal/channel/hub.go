@@ -14,6 +14,7 @@ import (
 	"chela/internal/conversation"
 	"chela/internal/guard"
 	"chela/internal/markdown"
+	"chela/internal/stack"
 	"chela/internal/store"
 )
 
@@ -97,7 +98,7 @@ func (h *Hub) Run(ctx context.Context, bot Bot) {
 	h.mu.Lock()
 	h.doors[bot.Name] = d
 	d.work.Go(func() { d.keepSweeping(ctx) })
-	d.work.Go(func() { bot.Run(ctx, d) })
+	d.work.Go(func() { stack.Reserve(); bot.Run(ctx, d) })
 	h.mu.Unlock()
 
 	<-ctx.Done()

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"chela/internal/stack"
 	"chela/internal/store"
 )
 
@@ -99,7 +100,7 @@ func (h *Hub) post(l *letter) *letter {
 		return cmp.Or(queued.at.Compare(l.at), cmp.Compare(queued.seq, l.seq), -1)
 	})
 	if d.lanes[key] = slices.Insert(queue, place, l); !busy {
-		d.work.Go(func() { d.drain(key) })
+		d.work.Go(func() { stack.Reserve(); d.drain(key) })
 	}
 	return l
 }

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"chela/internal/stack"
 )
 
 // holdTime is how long an event with no effect waits to share the next commit.
@@ -100,6 +102,7 @@ func (run *turn) tryCommit(decide func(*change)) error {
 func (run *turn) commitBeside(decide func(*change) (goOn bool)) error {
 	done, wentOn := make(chan error, 1), false
 	go func() {
+		stack.Reserve()
 		err := run.commit(func(c *change) {
 			if !wentOn && decide(c) && !run.held.failed {
 				wentOn, c.soon = true, true

@@ -12,6 +12,7 @@ import (
 	"chela/internal/cost"
 	"chela/internal/journal"
 	"chela/internal/llm"
+	"chela/internal/stack"
 )
 
 // Memory is what a turn asks of long-term memory. Each answer holds only what the key's audience may see.
@@ -73,7 +74,10 @@ func (t *thread) recollect(c *change) recollection {
 	if t.Memory == nil || cue.Text == "" {
 		close(r.done)
 	} else {
-		go func() { r.done <- t.Memory.Recall(t.life, key, cue) }()
+		go func() {
+			stack.Reserve()
+			r.done <- t.Memory.Recall(t.life, key, cue)
+		}()
 	}
 	return r
 }

@@ -17,6 +17,7 @@ import (
 	"chela/internal/llm"
 	"chela/internal/loop"
 	"chela/internal/people"
+	"chela/internal/stack"
 	"chela/internal/store"
 	"chela/internal/tool"
 )
@@ -82,6 +83,7 @@ func (t *thread) begin(recollection recollection) *turn {
 	t.turns++
 	t.Runner.mu.Unlock()
 	go func() {
+		stack.Reserve()
 		keeper := run.keepLease()
 		run.finish(run.run())
 		run.cancel(nil)

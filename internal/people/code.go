@@ -39,7 +39,8 @@ func CodeKey(code string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte
 // Invite makes a code for a person. A first one ends those that they have.
 func Invite(db *store.DB, person string, life time.Duration, first bool) (Invitation, error) {
 	invitation := Invitation{NewCode(16), time.Now().Add(life).Truncate(time.Second)}
-	return invitation, db.Write(func(tx *store.Tx) error {
+	write := map[bool]func(func(*store.Tx) error) error{true: db.Write, false: db.WriteSoon}[first] // one that is lost is asked for again
+	return invitation, write(func(tx *store.Tx) error {
 		_, err := tx.Exec(`DELETE FROM link_codes WHERE expires_at < $1 OR person = $2`, time.Now().UnixMilli(), map[bool]string{true: person}[first])
 		if err == nil {
 			_, err = tx.Exec(`INSERT INTO link_codes (code, person, expires_at) VALUES ($1, $2, $3)`, CodeKey(invitation.Code), person, invitation.Expires.UnixMilli())

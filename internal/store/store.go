@@ -18,6 +18,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"modernc.org/sqlite"
+
+	"chela/internal/stack"
 )
 
 // Config is the [store] table.
@@ -94,6 +96,12 @@ func createPrivate(path string) error {
 	return f.Close()
 }
 
+// Rest closes the connections that a burst of work has opened, each with a cache of its own. One turn needs two.
+func (db *DB) Rest() {
+	db.pool.SetMaxIdleConns(2)
+	db.pool.SetMaxIdleConns(db.pool.Stats().MaxOpenConnections)
+}
+
 // Close releases the store. No write may be under way.
 func (db *DB) Close() error {
 	db.writer.tx.discard()
@@ -167,6 +175,7 @@ func Value[T any](row Row) (v T, err error) {
 }
 
 func (db *DB) prepared(ctx context.Context, query string) (*sql.Stmt, error) {
+	stack.Reserve()
 	if stmt, ok := db.reads.Load(query); ok {
 		return stmt.(*sql.Stmt), nil
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"chela/internal/stack"
 )
 
 // ErrFull reports a write that failed for lack of space. Nothing stored before it is harmed.
@@ -40,6 +42,7 @@ type write struct {
 func (db *DB) Write(fn func(tx *Tx) error) error { return db.write(fn, false) }
 
 func (db *DB) write(fn func(tx *Tx) error, soon bool) error {
+	stack.Reserve()
 	w, mine := &db.writer, &write{fn: fn, soon: soon, wake: make(chan bool, 1)}
 	w.mu.Lock()
 	w.waiting = append(w.waiting, mine)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"chela/internal/conversation"
+	"chela/internal/stack"
 	"chela/internal/store"
 )
 
@@ -72,6 +73,7 @@ func (k *Keeper) queue(ids ...string) {
 func (k *Keeper) later(wait time.Duration, work func(context.Context) error) *time.Timer {
 	h := &k.harvest
 	return time.AfterFunc(wait, func() {
+		stack.Reserve()
 		h.mu.Lock()
 		if h.life.Err() != nil {
 			h.mu.Unlock()

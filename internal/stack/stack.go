@@ -1,0 +1,17 @@
+// Package stack grows a goroutine's stack in one step.
+package stack
+
+// Reserve makes room for a query or a turn while the stack is still shallow. Otherwise Go doubles it several times on the
+// way down, and each time copies it and reads the binary's tables for every frame, which takes time and maps megabytes.
+func Reserve() { grow(false) }
+
+//go:noinline
+func grow(use bool) {
+	if use { // the frame is this large either way
+		var room [20 << 10]byte
+		touch(&room)
+	}
+}
+
+//go:noinline
+func touch(room *[20 << 10]byte) { room[0]++ }
