@@ -10,6 +10,7 @@ import (
 	"chela/internal/cluster"
 	"chela/internal/conversation"
 	"chela/internal/guard"
+	"chela/internal/stack"
 	"chela/internal/tool"
 )
 
@@ -74,6 +75,7 @@ func (a *App) runChannels(ctx context.Context) {
 			running[name] = run{config, cancel, done}
 			go func() {
 				defer close(done)
+				stack.Reserve()
 				a.runner.Cluster.Hold(life, cluster.Bot+name, func(held context.Context) {
 					bot, _, _ := platforms.Bot(name, config, a.hub.Notes(name)) // the settings were checked
 					a.hub.Run(held, bot)
