@@ -94,7 +94,7 @@ func (c *crowd) script(r llmtest.Request) llmtest.Reply {
 			}
 		}
 		if !strings.HasPrefix(mark, "say") && !slices.Contains(called, mark) {
-			return llmtest.Calling("shell", fmt.Sprintf(`{"command":"echo %s >> effects # %d"}`, mark, len(r.Messages))) // no two alike, or a run of skipped ones would pass for a loop
+			return llmtest.Calling("shell", fmt.Sprintf(`{"command":"echo %s >> effects"}`, mark))
 		}
 	}
 	return llmtest.Reply{Text: "done " + strings.Join(open, " ")}

@@ -43,7 +43,7 @@ func (run *turn) Request() (request llm.Request, err error) {
 		if seqs := c.joining(run.first); len(seqs) > 0 && !c.turn.stopped {
 			c.add(Body{Steer: &Steer{Messages: seqs}})
 		}
-		request, size, used = c.request(), c.size(), c.turn.usage
+		request, size, used, run.heard = c.request(), c.size(), c.turn.usage, len(c.turn.messages)
 		request.Read, run.readings.stored = run.read, c.readings
 		if cached = 0; time.Since(c.gauge.At) < cacheLife {
 			cached = min(c.gauge.Reported, size)
@@ -67,6 +67,9 @@ func (run *turn) Request() (request llm.Request, err error) {
 	}
 	return request, cmp.Or(err, context.Cause(run.ctx))
 }
+
+// Heard implements loop.Turn.
+func (run *turn) Heard() int { return run.heard }
 
 // Failed implements loop.Turn. A request that was too long is made again, smaller each time.
 func (run *turn) Failed(spent llm.Response, err error) error {

@@ -67,6 +67,7 @@ type turn struct {
 	sent, ceiling, overflows int
 
 	unsaid   string    // the end of the reply being written, which may be part of a secret
+	heard    int       // messages of the turn, at the last request
 	streamed int       // bytes of the reply being written
 	approval *Approval // what the turn parks on
 	held     held

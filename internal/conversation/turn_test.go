@@ -3,6 +3,7 @@ package conversation
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"chela/internal/llm/llmtest"
@@ -37,6 +38,32 @@ func TestANewMessageSteersAndHoldsBackTheNextEffect(t *testing.T) {
 		t.Fatalf("the turn took %v, with %d effects", end.End.Messages, w.acts.Load())
 	}
 	w.expect(w.lastRequest(), "if it is still wanted. | no, wait")
+}
+
+func TestCallsThatNewMessagesHeldBackAreNoLoop(t *testing.T) {
+	asked, told := make(chan struct{}), make(chan struct{})
+	var requests atomic.Int32
+	w := newWorld(t, storetest.SQLite(t), func(llmtest.Request) llmtest.Reply {
+		if n := requests.Add(1); n > 7 {
+			return llmtest.Reply{Text: "done"}
+		} else if n < 7 {
+			asked <- struct{}{}
+			<-told
+		}
+		return llmtest.Calling("act", "{}")
+	})
+	p := w.start()
+	first := p.send(owner, "do it")
+	go func() {
+		for range 6 {
+			<-asked
+			p.send(owner, "and another thing")
+			told <- struct{}{}
+		}
+	}()
+	if answer := p.answer(first); answer != "done" || w.acts.Load() != 1 {
+		t.Fatalf("%s, with %d effects", answer, w.acts.Load())
+	}
 }
 
 func TestAMessageDuringTheLastStepGetsItsOwnTurn(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 const (
 	maxSteps      = 200
-	maxRepeats    = 5 // steps in a row with the same calls and the same results
+	maxRepeats    = 5 // steps in a row with the same calls and the same results, and no word from the user
 	parallelReads = 8
 )
 
@@ -23,6 +23,8 @@ const (
 type Turn interface {
 	// Request returns what the model is to see next.
 	Request() (llm.Request, error)
+	// Heard counts the user's messages in this turn, as of the last request.
+	Heard() int
 	Stream(llm.Delta)
 	Replied(llm.Response)
 	// Failed is told of a request that got no reply. If it returns nil, the model is asked again.
@@ -61,7 +63,7 @@ func (l Loop) Run(ctx context.Context, calls []llm.Block) error {
 		if err != nil {
 			return err
 		}
-		if now := fingerprint(seed, calls, results); now != last {
+		if now := fingerprint(seed, l.Turn.Heard(), calls, results); now != last {
 			last, repeats = now, 1
 		} else if repeats++; repeats == maxRepeats {
 			return Halt(fmt.Sprintf("The model called %s %d times with the same result, so I stopped it. Tell it what to try instead.", calls[0].Name, maxRepeats))
@@ -161,9 +163,10 @@ func run(ctx context.Context, action tool.Action, env tool.Env, finish func(tool
 	}
 }
 
-func fingerprint(seed maphash.Seed, calls []llm.Block, results []tool.Result) uint64 {
+func fingerprint(seed maphash.Seed, heard int, calls []llm.Block, results []tool.Result) uint64 {
 	var h maphash.Hash
 	h.SetSeed(seed)
+	maphash.WriteComparable(&h, heard)
 	for i, call := range calls {
 		maphash.WriteComparable(&h, [3]string{call.Name, call.Args, results[i].Text})
 	}

@@ -32,6 +32,7 @@ func (r *recorder) Generate(context.Context, llm.Request, func(llm.Delta)) (llm.
 }
 
 func (r *recorder) Request() (llm.Request, error)          { return llm.Request{}, nil }
+func (r *recorder) Heard() int                             { return 1 }
 func (r *recorder) Stream(llm.Delta)                       {}
 func (r *recorder) Replied(llm.Response)                   {}
 func (r *recorder) Failed(_ llm.Response, err error) error { return err }
