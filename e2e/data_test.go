@@ -8,6 +8,8 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -16,6 +18,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"chela/internal/app"
 	"chela/internal/archive"
@@ -345,4 +348,39 @@ func TestAPersonIsExportedAndThenErasedFromEveryPlace(t *testing.T) {
 		h.expect(h.run("audit", "export"), "heron", "kingfisher", id+" was erased")
 		h.expect(d.log.String(), "!held up", "!waits for the store")
 	})
+}
+
+func TestARestoreThatIsKilledLeavesNoMixedHome(t *testing.T) {
+	h := newHome(t, obedient)
+	h.run("ask", "-c", "notes", "in the backup")
+	for i := range 500 { // so that moving them takes a while
+		h.write(fmt.Sprint("many-", i), "")
+	}
+	h.run("backup", "all.zip")
+	want, d := h.contents(), h.serve()
+	h.run("ask", "-c", "notes", "only in SQLite's log")
+	d.end(syscall.SIGKILL)
+	restore := h.command("restore", "all.zip")
+	h.must(restore.Start())
+	var moved []string
+	for began := time.Now(); len(moved) == 0 && time.Since(began) < time.Minute; {
+		moved, _ = filepath.Glob(h.path("backups/replaced-*/chela.db"))
+	}
+	_, _ = restore.Process.Kill(), restore.Wait()
+	h.expect(h.run("audit", "export"), "in the backup", "!only in")
+	h.equals(want)
+	h.env = append(h.env, "CHELA_HOME="+filepath.Dir(moved[0]))
+	h.expect(h.run("audit", "export"), "only in")
+}
+
+func TestALargeLogIsSetAsideAndKeptOutOfBackups(t *testing.T) {
+	h, refusing := newHome(t, obedient), httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(refusing.Close)
+	h.configure(fmt.Sprintf("[traces]\nendpoint = %q\n", refusing.URL))
+	h.write("chela.log", strings.Repeat("an old line\n", 500_000))
+	h.eventually("a warning", func() bool { h.run("ask", "hello"); return strings.Contains(h.read("chela.log"), "cannot be sent") })
+	h.expect(h.read("chela.log"), "!an old line")
+	h.expect(h.read("chela.log.old"), "an old line")
+	h.run("backup", "all.zip")
+	h.expect(h.unzip(filepath.Join(h.user, "all.zip")), "!an old line")
 }

@@ -39,7 +39,7 @@ const storeVar = "CHELA_TEST_STORE"
 // ownStore is the tests that choose their store, or look at SQLite's file or the last lines of the settings.
 var ownStore = []string{"TestTheAuditTrail", "TestNothingIsAcknowledgedRunOrSentBeforeItIsOnDisk", "TestSetupFromFlags", "TestAScopedTokenOpensOnlyItsScopes", "TestMCPLoginOutlivesBadRefreshes",
 	"TestTheDoctorNamesWhatIsWrong", "TestAFullDiskIsNamedAndLosesNothing", "TestMovingTheStoreToPostgres",
-	"TestAPersonIsExportedAndThenErasedFromEveryPlace", "TestARestoredBackupEqualsTheOriginal"}
+	"TestAPersonIsExportedAndThenErasedFromEveryPlace", "TestARestoredBackupEqualsTheOriginal", "TestARestoreThatIsKilledLeavesNoMixedHome"}
 
 func TestMain(m *testing.M) {
 	if binary = os.Getenv(offlineVar); binary != "" {

@@ -26,6 +26,7 @@ import (
 	"chela/internal/cluster"
 	"chela/internal/conversation"
 	"chela/internal/llm/llmtest"
+	"chela/internal/people"
 	"chela/internal/store/storetest"
 )
 
@@ -295,6 +296,47 @@ func TestNodesWaitForNoFileLockOfOneThatIsFrozen(t *testing.T) {
 	if note := h.read(workspace + "note"); note != "one" {
 		t.Fatal("the note says ", note)
 	}
+}
+
+func TestNodesAgreeOnWhoIsSignedInAndWhoIsErased(t *testing.T) {
+	h := newHome(t, obedient)
+	var traces lockedBuffer
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&traces, r.Body) }))
+	t.Cleanup(collector.Close)
+	h.store.URL = onPostgres(h)
+	h.configure(fmt.Sprintf("[traces]\nendpoint = %q\n", collector.URL))
+	a, b := h.serveAs("a"), h.serveAs("b")
+	onB := func(v *visitor) *visitor { // as through a load balancer, which has one name
+		return &visitor{b, v.Person, append(slices.Clip(v.headers), "Host", strings.TrimPrefix(a.URL, "http://"))}
+	}
+	endsOnB := func(v *visitor, id string, end func()) {
+		_, stream := b.open("GET", "/api/conversations/"+id+"/stream", "", onB(v).headers...)
+		defer stream.Close()
+		end()
+		_, _ = io.Copy(io.Discard, stream)
+		h.expect(onB(v).do("GET", "/api/me", ""), "HTTP 401")
+	}
+	leaver := a.welcome(people.Member)
+	id := leaver.made("/api/conversations", `{}`)
+	h.expect(leaver.say(id, "one")+onB(leaver).say(id, "two"), "You said: two")
+	h.eventually("the traces", func() bool { return strings.Count(traces.String(), "invoke_agent main") >= 2 })
+	device := decoded[[]struct{ ID string }](a, leaver.do("GET", "/api/devices", ""))[0].ID
+	endsOnB(leaver, id, func() { leaver.do("DELETE", "/api/devices/"+device, "") })
+	if n := strings.Count(traces.String(), "invoke_agent main"); n != 2 {
+		t.Errorf("two turns made %d traces", n)
+	}
+
+	them := a.welcome(people.Member)
+	id = them.made("/api/conversations", `{}`)
+	onB(them).say(id, `call memory {"action":"add","text":"my bird is a zebrafinch"} THEN write_file {"path":"bird","content":"zebrafinch"}`)
+	onB(them).send(id, "a zebrafinch\nwait", false)
+	h.eventually("a running turn", func() bool { return strings.HasSuffix(h.lastRequest().Last().Text(), "wait") })
+	endsOnB(them, id, func() { h.expect(a.call("POST", "/api/people/"+them.ID+"/erase", ""), "HTTP 200") })
+	b.end(syscall.SIGTERM) // so that it has written all that it would
+	if left := h.places("zebrafinch"); len(left) > 0 {
+		t.Error("their words are still in ", left)
+	}
+	h.expect(a.call("GET", "/api/audit/verify", ""), "HTTP 200")
 }
 
 func TestNodesNeedPostgres(t *testing.T) {

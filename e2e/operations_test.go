@@ -32,7 +32,7 @@ func TestMetricsPassPromtoolAndLogsAreJSON(t *testing.T) {
 	h.write("chela.toml", h.read("chela.toml")+"[log]\nformat = \"json\"\nlevel = \"debug\"\n[mail]\naddress = \"a@example.org\"\nimap = \"127.0.0.1:1\"\nsmtp = \"127.0.0.1:1\"\npassword = '"+key+"'\n")
 	d := h.serve()
 	h.try("", "ask", busyTurn)
-	h.run("job", "add", "every day at 9am", "canary")
+	h.run("job", "add", "every day at 9am", "--ask", "canary")
 	scoped := func(scope string) []string {
 		return []string{"Authorization", "Bearer " + regexp.MustCompile(`chela_\w+`).FindString(h.run("token", "create", scope, "--scope", scope))}
 	}
@@ -50,6 +50,8 @@ func TestMetricsPassPromtoolAndLogsAreJSON(t *testing.T) {
 		t.Fatalf("%s\n%s", out, text)
 	}
 
+	h.run("job", "run", "canary")
+	h.eventually("the job's turn", func() bool { return strings.Contains(d.log.String(), `"job":true`) })
 	h.write("chela.toml", h.read("chela.toml")+"[models.'"+key+"']\nprovider = \"none\"\n")
 	h.expect(h.run("status"), "Jobs:     1,", "Trouble:  The settings are broken", "!0123456789")
 	d.end(syscall.SIGTERM)

@@ -20,7 +20,10 @@ import (
 
 // openData adds backups, export and erasure. A daemon enforces retention as it starts, daily, and when the setting changes.
 func (a *App) openData() {
-	k := &privacy.Keeper{Runner: a.runner, Facts: a.facts, Undo: a.undo, Sandbox: a.sandbox, Skills: a.skills, Forget: a.forget}
+	k := &privacy.Keeper{Runner: a.runner, Facts: a.facts, Undo: a.undo, Sandbox: a.sandbox, Skills: a.skills, Forget: func(person string) {
+		a.runner.Cluster.Tell("forget", person)
+		a.forgetHere(person)
+	}}
 	life, end := context.WithCancel(context.Background())
 	var working sync.Mutex
 	var serving atomic.Bool
@@ -50,6 +53,12 @@ func (a *App) openData() {
 	}
 	a.routes = append(a.routes, k.Routes, a.backupRoute)
 	a.closers = append(a.closers, func() { end(); enforce(false) }) // which waits for the one at work
+}
+
+func (a *App) forgetHere(person string) {
+	for _, forget := range a.forget {
+		forget(person)
+	}
 }
 
 func (a *App) backupRoute(api huma.API) {

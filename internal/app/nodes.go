@@ -31,6 +31,7 @@ func (a *App) join(ctx context.Context, home string) error {
 	a.runner.Join(node)
 	a.hub.Join(node)
 	a.jobs.Join(node)
+	cluster.On(node, "forget", func(person string) { go a.forgetHere(person) })
 	node.Beat = func(gone bool) {
 		if a.push.Wake(); gone { // a device may have subscribed through another node
 			a.runner.Recovering(ctx)

@@ -8,9 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/gofrs/flock"
 
@@ -104,15 +102,16 @@ func Restore(ctx context.Context, home string, backup *archive.Backup, into stri
 		return "", err
 	}
 	defer release()
-	stage := filepath.Join(home, archive.Folder, ".restoring")
-	defer archive.Remove(stage) //nolint:errcheck // the next restore removes what stays
+	stage := filepath.Join(home, archive.Stage)
+	defer archive.Remove(stage) //nolint:errcheck // the daemon or the next restore removes what stays
 	if err := errors.Join(archive.Remove(stage), os.MkdirAll(stage, 0o700)); err != nil {
 		return "", err
 	} else if err := backup.Extract(stage); err != nil {
 		return "", err
 	}
+	settings := map[bool]string{true: stage, false: home}[backup.Files]
 	if into == "" {
-		if target, err = storeOf(map[bool]string{true: stage, false: home}[backup.Files]); err != nil {
+		if target, err = storeOf(settings); err != nil {
 			return "", fmt.Errorf("%w; or say with --store where the store is to go", err)
 		}
 	}
@@ -126,40 +125,17 @@ func Restore(ctx context.Context, home string, backup *archive.Backup, into stri
 	} else if err != nil {
 		return "", err
 	}
-	if aside, err = replace(home, stage, "replaced", func(name string) bool { return archive.IsStore(name) || backup.Files && archive.Kept(name) }); err != nil {
+	// Wherever this is cut short, the settings name a store that is whole, and never the one that the backup was made of.
+	if err = checkAlone(home); err == nil && (backup.Files || target.URL != "") {
+		err = useStore(settings, target)
+	}
+	if err == nil {
+		aside, err = archive.Replace(home, "replaced", true, func(name string) bool { return archive.IsStore(name) || backup.Files && archive.Kept(name) })
+	}
+	if err != nil {
 		return "", err
 	}
 	return aside, useStore(home, target)
-}
-
-// replace moves some of a home's entries to a new folder among its backups, and then those of stage, if any, into the home.
-// If a move fails, it takes back the others.
-func replace(home, stage, label string, picks func(name string) bool) (aside string, err error) {
-	var moves [][2]string
-	old, err := os.ReadDir(home)
-	if old = slices.DeleteFunc(old, func(e os.DirEntry) bool { return !picks(e.Name()) }); err == nil && len(old) > 0 {
-		if err = os.MkdirAll(filepath.Join(home, archive.Folder), 0o700); err == nil {
-			aside, err = os.MkdirTemp(filepath.Join(home, archive.Folder), label+time.Now().Format("-2006-01-02-"))
-		}
-	}
-	for _, entry := range old {
-		moves = append(moves, [2]string{filepath.Join(home, entry.Name()), filepath.Join(aside, entry.Name())})
-	}
-	if err == nil && stage != "" {
-		var staged []os.DirEntry
-		staged, err = os.ReadDir(stage)
-		for _, entry := range staged {
-			moves = append(moves, [2]string{filepath.Join(stage, entry.Name()), filepath.Join(home, entry.Name())})
-		}
-	}
-	for i := 0; i < len(moves) && err == nil; i++ {
-		if err = os.Rename(moves[i][0], moves[i][1]); err != nil {
-			for _, done := range slices.Backward(moves[:i]) {
-				err = errors.Join(err, os.Rename(done[1], done[0]))
-			}
-		}
-	}
-	return aside, err
 }
 
 // Move copies a home's store from SQLite to PostgreSQL, and once the two compare equal, switches the settings.
@@ -190,6 +166,6 @@ func Move(ctx context.Context, home, address string) (rows uint64, aside string,
 	if err != nil {
 		return 0, "", fmt.Errorf("the store stays in SQLite: %w", err)
 	}
-	aside, err = replace(home, "", "moved", archive.IsStore)
+	aside, err = archive.Replace(home, "moved", false, archive.IsStore)
 	return rows, aside, err
 }

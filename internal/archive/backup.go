@@ -37,7 +37,7 @@ type Manifest struct {
 
 // Kept reports whether a name at the top of a home is one of the files that a backup holds.
 func Kept(name string) bool {
-	return !IsStore(name) && !slices.Contains([]string{Folder, "cache", "models", "run", "service.pid", ".config.lock", "lost+found"}, name) && !strings.HasSuffix(name, ".log")
+	return !IsStore(name) && !slices.Contains([]string{Folder, "cache", "models", "run", "service.pid", ".config.lock", "lost+found"}, name) && !strings.HasSuffix(strings.TrimSuffix(name, ".old"), ".log")
 }
 
 // IsStore reports whether a name at the top of a home is one of SQLite's files.
@@ -184,35 +184,4 @@ func extract(root *os.Root, name string, f *zip.File) error {
 	}
 	_, err = io.Copy(to, from)
 	return errors.Join(err, to.Close())
-}
-
-// Trim keeps the latest three of the backups from before upgrades, for 30 days at most.
-func Trim(home string) (err error) {
-	entries, _ := os.ReadDir(filepath.Join(home, Folder)) // it need not exist
-	kept := 0
-	for _, entry := range slices.Backward(entries) {
-		info, gone := entry.Info()
-		whole := strings.HasPrefix(entry.Name(), "format-")
-		if gone != nil || !whole && !strings.HasPrefix(entry.Name(), ".format-") {
-			continue
-		}
-		if whole {
-			kept++
-		}
-		if age := time.Since(info.ModTime()); whole && (kept > 3 || age > 30*24*time.Hour) || !whole && age > time.Hour {
-			err = errors.Join(err, os.Remove(filepath.Join(home, Folder, entry.Name())))
-		}
-	}
-	return err
-}
-
-// BeforeUpgrade backs up a store of some format into the home. An upgrade that fails again and again replaces only its own.
-func BeforeUpgrade(home string, version int, dump func(io.Writer) error) error {
-	if err := os.MkdirAll(filepath.Join(home, Folder), 0o700); err != nil {
-		return err
-	}
-	if err := Save(filepath.Join(home, Folder, fmt.Sprintf("format-%04d.zip", version)), func(f *os.File) error { return Write(f, "", dump) }); err != nil {
-		return err
-	}
-	return Trim(home)
 }

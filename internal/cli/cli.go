@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chela/internal/app"
+	"chela/internal/archive"
 	"chela/internal/client"
 	"chela/internal/config"
 	"chela/internal/document"
@@ -53,7 +54,14 @@ func Main() int {
 		addCompletions(root)
 	}
 	root.AddCommand(dataCommands()...)
-	switch err := root.ExecuteContext(ctx); {
+	var err error
+	if home, unknown := config.Home(); unknown == nil {
+		err = archive.Settle(home)
+	}
+	if err == nil {
+		err = root.ExecuteContext(ctx)
+	}
+	switch {
 	case err == nil:
 		return 0
 	case errors.Is(err, errInterrupted), errors.Is(err, context.Canceled):
@@ -90,7 +98,7 @@ func connected(run func(ctx context.Context, api *client.Client, args []string) 
 type logFile string
 
 func (path logFile) Write(line []byte) (int, error) {
-	f, err := os.OpenFile(string(path), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	f, err := openLog(string(path))
 	if err != nil {
 		return 0, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chela/internal/app"
+	"chela/internal/archive"
 	"chela/internal/channel"
 	"chela/internal/service"
 )
@@ -57,9 +58,7 @@ func (m managed) detach(ctx context.Context) (*app.Daemon, error) {
 
 // openLog opens a log for appending, and first sets aside one that has grown large.
 func openLog(path string) (*os.File, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > 5<<20 {
-		_ = os.Rename(path, path+".old") // or else it grows until the next start
-	}
+	_ = archive.TrimLog(path) // or else it grows until the next try
 	return os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_RDWR, 0o600)
 }
 

@@ -111,9 +111,7 @@ func (e *erasure) pass(ctx context.Context, since time.Time) error {
 			}
 		}
 	}
-	for _, forget := range e.Forget {
-		forget(e.id)
-	}
+	e.Forget(e.id)
 	if err := errors.Join(e.letters(ctx, chats), e.memories(ctx), e.folders(ctx)); err != nil {
 		return err
 	}

@@ -27,8 +27,8 @@ type Keeper struct {
 	Undo    *undo.Undo
 	Sandbox *sandbox.Sandbox
 	Skills  *skill.Library
-	// Forget ends what faculties hold open for a person.
-	Forget []func(person string)
+	// Forget ends what faculties hold open for a person, on every node.
+	Forget func(person string)
 
 	erasing sync.Mutex
 }

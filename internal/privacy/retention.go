@@ -3,6 +3,7 @@ package privacy
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -106,7 +107,11 @@ func (k *Keeper) lastRest(ctx context.Context, c journal.Conversation, before ti
 // Tidy removes what would pile up, and means nothing to anyone after a month.
 func (k *Keeper) Tidy() error {
 	home, old := k.Runner.Agents.Home, time.Now().AddDate(0, 0, -30)
-	err := archive.Trim(home)
+	err := errors.Join(archive.Trim(home), archive.Remove(filepath.Join(home, archive.Stage))) // of a restore that was killed
+	logs, _ := fs.Glob(os.DirFS(home), "*.log") // the pattern is valid
+	for _, name := range logs {
+		err = errors.Join(err, archive.TrimLog(filepath.Join(home, name)))
+	}
 	for _, rows := range []string{
 		`link_codes WHERE expires_at < $1`,
 		`outbox WHERE remove <> '' AND text = '' AND failed_at < $1`, // progress notes that could not be taken back

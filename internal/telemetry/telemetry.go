@@ -125,7 +125,7 @@ func (r *Reader) Observe(id string, e conversation.Event) {
 			m.time(turnTimes, took)
 		}
 		say(slog.LevelInfo, "a turn ended", "outcome", s.outcome, "ms", took.Milliseconds(), "input_tokens", u.Input, "output_tokens", u.Output, "usd", u.Cost,
-			"channel", e.End.To.Channel, "job", e.End.Job)
+			"channel", e.End.To.Channel, "job", e.End.Job != "") // a job's ID starts with one of its words
 		if e.End.Outcome == conversation.Failed && e.End.Cause == "" { // the runner logs a cause that it keeps from the audience
 			say(slog.LevelWarn, "a turn failed", "error", e.End.Text)
 		}

@@ -31,6 +31,8 @@ func attributes(pairs ...any) (all []object) {
 		switch v := value.(type) {
 		case int:
 			kind, value = "intValue", fmt.Sprint(v)
+		case bool:
+			kind = "boolValue"
 		case float64:
 			kind = "doubleValue"
 		}
@@ -91,7 +93,7 @@ func (s step) span(row journal.Conversation, e conversation.Event) object {
 		"gen_ai.usage.cache_creation.input_tokens", s.usage.CacheWrite, "chela.cost_usd", s.usage.Cost}
 	switch s.operation {
 	case turnStep:
-		name, about = row.Agent, slices.Concat(about, usage, []any{"gen_ai.provider.name", "chela", "chela.channel", e.End.To.Channel, "chela.job", e.End.Job})
+		name, about = row.Agent, slices.Concat(about, usage, []any{"gen_ai.provider.name", "chela", "chela.channel", e.End.To.Channel, "chela.job", e.End.Job != ""})
 	case modelStep:
 		provider, model, _ := strings.Cut(s.name, "/")
 		provider = cmp.Or(map[string]string{"gemini": "gcp.gemini", "mistral": "mistral_ai", "xai": "x_ai", "azure": "azure.ai.openai"}[provider], provider)

@@ -96,6 +96,8 @@ func (t *transcript) add(e conversation.Event) {
 		t.print("notice", append([]string{t.title(yellow.of("◆"), "job", e.Notice.Job)}, Markdown(e.Notice.Text, t.width)...)...)
 	case e.Notice != nil:
 		t.print("notice", Markdown(e.Notice.Text, t.width)...)
+	case e.Erasure != nil && t.last == "":
+		t.print("notice", faint.of("Earlier messages were erased."))
 	case e.Compaction != nil && t.last == "": // a resumed chat starts here
 		t.print("notice", faint.of("Earlier messages were compacted."))
 		for _, m := range e.Compaction.Kept[max(len(e.Compaction.Kept)-8, 0):] {

@@ -45,7 +45,9 @@ func (s *session) replay(ctx context.Context) error {
 			return err
 		}
 		for _, e := range events {
-			if after = e.Seq; e.Message != nil && !e.Message.Retry {
+			if after = e.Seq; e.Seq == 1 && e.Body == (conversation.Body{}) {
+				v.say("_Earlier messages were erased._")
+			} else if e.Message != nil && !e.Message.Retry {
 				v.draft = conversation.Draft{}
 				s.update(acp.UpdateUserMessageText(e.Message.Text))
 				for _, p := range e.Message.Pictures {
