@@ -104,6 +104,7 @@ function Ending({ item: { event, said }, end, last }: { item: Item; end: Schemas
 
 function Shown({ item, last }: { item: Item; last: boolean }) {
   const { message, reply, end, notice, compaction, recall, time = "" } = item.event;
+  if (item.erased) return <p className="divider">{t("Messages were erased here")}</p>;
   if (message?.retry) return <p className="divider">{t("Asked again")}</p>;
   if (message) {
     const attached = [...(message.context ?? "").matchAll(/^<attachment path="([^"]+)"/gm)].map((match) => match[1] ?? "");

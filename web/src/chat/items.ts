@@ -15,6 +15,8 @@ export interface Item {
   event: Event;
   steps: Step[];
   said?: boolean;
+  /** It stands for a run of messages that were erased. */
+  erased?: boolean;
 }
 
 /** Folds a run of events, which may start in the middle of a turn, into what the chat shows. */
@@ -41,6 +43,7 @@ export function fold(events: Event[], busy: boolean) {
     if (event.end) item.said = said;
     if (event.reply || event.end) said = !!event.reply && item.steps.length === 0;
     if (event.message || event.reply || event.end || event.notice || event.compaction || event.recall) items.push(item);
+    else if (event.kind === "message" && !items.at(-1)?.erased) items.push({ ...item, erased: true });
   }
   return { items, approval, busy, planned };
 }

@@ -52,6 +52,7 @@ export const t = words({
   "Reconnecting…": ["正在重新连接…", "正在重新連線…", "再接続中…"],
   "Show earlier messages": ["显示更早的消息", "顯示較早的訊息", "以前のメッセージを表示"],
   "Go to the latest": ["跳到最新", "跳到最新", "最新へ移動"],
+  "Messages were erased here": ["此处的消息已被清除", "此處的訊息已清除", "ここにあったメッセージは消去されました"],
   "Earlier messages were summarised": ["较早的消息已被概括", "較早的訊息已摘要", "以前のメッセージは要約されました"],
   "Recalled from memory: {count}": ["从记忆中想起 {count} 条", "從記憶中想起 {count} 則", "メモリーから {count} 件を想起"],
   "The answer was cut short.": ["回答被截断了。", "回答被截斷了。", "回答は途中で切れました。"],
