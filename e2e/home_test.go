@@ -104,6 +104,7 @@ func newHome(t *testing.T, script func(llmtest.Request) llmtest.Reply) *home {
 func (h *home) configure(more string) {
 	h.write("chela.toml", fmt.Sprintf("[server]\nlisten = \"127.0.0.1:0\"\n\n[models.default]\nprovider = \"openai-compatible\"\nbase_url = %q\nmodel = %q\napi_key = %q\n\n%s",
 		h.model.URL, llmtest.Model, llmtest.Key, more))
+	time.Sleep(2 * time.Millisecond) // a daemon looks at its settings at most once a millisecond
 }
 
 func (h *home) path(name string) string {

@@ -150,4 +150,14 @@ func TestNotificationsReachTheDevicesThatAreNotLooking(t *testing.T) {
 	expect(reminder, "Stretch")
 	device(http.MethodDelete, "/api/devices/"+strings.Split(device(http.MethodGet, "/api/devices", ""), `"`)[3], "")
 	expect(reminder, "")
+
+	// The owner's grant of a private address is not a guest's.
+	var guest struct{ ID, Code string }
+	_ = json.Unmarshal(a.call(http.MethodPost, "/api/people", `{"name":"Guest","role":"guest"}`).Body.Bytes(), &guest)
+	signedIn = a.call(http.MethodPost, "/api/sign-in", `{"code":"`+guest.Code+`"}`)
+	id = must(a.runner.Open(t.Context(), journal.Key{Agent: "main", Owner: guest.ID, Name: "one"}))
+	subscribe()
+	expect(reminder, "")
+	a.call(http.MethodPost, "/api/grants", `{"want":"`+service.Listener.Addr().String()+`","owner":"`+guest.ID+`"}`)
+	expect(reminder, "Stretch")
 }

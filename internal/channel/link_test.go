@@ -1,10 +1,15 @@
 package channel_test
 
 import (
+	"context"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"chela/internal/agent"
+	"chela/internal/channel"
+	"chela/internal/channel/telegram"
 	"chela/internal/conversation"
 	"chela/internal/journal"
 	"chela/internal/llm/llmtest"
@@ -94,4 +99,50 @@ func TestEachSenderCanHaveAConversationOfTheirOwn(t *testing.T) {
 	w.ask(message{From: stranger, Chat: group, Text: mention + " two"})
 	same(w, "messages", len(w.lastRequest().Messages), 1)
 	same(w, "the room's conversations", w.count(`conversations WHERE owner = 'room:telegram:-100500'`), 2)
+}
+
+// idle is a chat app that only hands over its inbox.
+type idle struct {
+	channel.Channel
+	inbox chan channel.Inbox
+}
+
+func (c idle) Run(ctx context.Context, inbox channel.Inbox) {
+	c.inbox <- inbox
+	<-ctx.Done()
+}
+
+func TestAnAccountWithNoRealmCountsOnlyWhileItsAppHasOneBot(t *testing.T) {
+	w := lite(t)
+	hub, app := w.open().hub, idle{telegram.New(channel.Config{APIURL: w.tg.URL}), make(chan channel.Inbox, 1)}
+	var second atomic.Bool
+	hub.Configured = func() map[string]channel.Config {
+		return map[string]channel.Config{"slack": {}, "other": {Platform: map[bool]string{true: "Slack", false: "discord"}[second.Load()]}}
+	}
+	ctx, cancel := context.WithCancel(w.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	running.Go(func() {
+		hub.Run(ctx, channel.Bot{Name: "slack", Config: channel.Config{Platform: "slack"}, Channel: app})
+	})
+	inbox := <-app.inbox
+	add := func(name, platform string) {
+		w.must(w.db.Write(func(tx *store.Tx) error {
+			_, err := people.Add(tx, name, people.Member, people.Account{Platform: platform, ID: "U1"})
+			return err
+		}))
+	}
+	whose := func(realm string) string {
+		p, err := inbox.Whose(ctx, channel.Sender{ID: "U1", Realm: realm})
+		w.must(err)
+		return p.Name
+	}
+	add("Bare", "slack")
+	add("Exact", "slack/T2")
+	same(w, "with one bot", whose("T1"), "Bare")
+	same(w, "where the realm is named", whose("T2"), "Exact")
+	second.Store(true)
+	same(w, "with two bots", whose("T1"), "")
+	same(w, "with two bots, where the realm is named", whose("T2"), "Exact")
 }

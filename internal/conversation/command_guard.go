@@ -67,12 +67,14 @@ func (v invocation) mode() int64 {
 // elsewhere is for a command whose work lies outside this conversation's lock. That it was given is committed
 // first, with its key, so that a redelivery cannot do the work twice. Its reply follows when the work is done.
 func (v invocation) elsewhere(name string, work func(ctx context.Context) (Notice, error)) int64 {
-	id := v.row.ID
+	id, private := v.row.ID, v.row.Owner == people.OwnerID
 	v.after = func() (seq int64, err error) {
 		ctx := context.WithoutCancel(v.ctx)
 		notice, err := work(ctx)
 		if err != nil {
-			notice = Notice{Text: err.Error(), Failed: true}
+			if notice = (Notice{Text: err.Error(), Failed: true}); !private {
+				notice.Text = strings.ReplaceAll(notice.Text, v.runner.Agents.Home, "…")
+			}
 		}
 		notice.To = v.in.Origin
 		t := v.runner.acquire(id)

@@ -129,6 +129,9 @@ func (run *turn) run() error {
 	}
 
 	t := run.thread
+	if err := t.stillHolds(run.ctx, run.first.From); err != nil {
+		return err
+	}
 	need.Name = cmp.Or(need.Name, t.Guard.Policy(key.Agent).Model)
 	if run.model, err = t.Models.Pick(run.ctx, need); err != nil {
 		return err

@@ -97,6 +97,8 @@ func (s *server) refusal(exchange huma.Context) error {
 	case strings.HasPrefix(op.Path, "/api/conversations/{id}"):
 		if c, err := journal.Get(ctx, s.Runner.DB, store.Text(id)); err != nil || c.Owner != by.ID {
 			return fmt.Errorf("conversation %.40s: %w", id, cmp.Or(err, store.ErrNotFound))
+		} else if op.OperationID == "send-message" && c.Agent != agent.Default && s.Runner.Guard.Policy(c.Agent).People == nil { // the runner sees to a list, but not to one that is gone
+			return MayUse(context.WithValue(ctx, serverKey{}, s), c.Agent)
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"chela/internal/document"
 	"chela/internal/guard"
 	"chela/internal/journal"
+	"chela/internal/people"
 )
 
 // OpenRequest names a conversation of the caller's.
@@ -62,10 +64,18 @@ func (s *server) open(ctx context.Context, key journal.Key) (string, error) {
 	return s.Runner.Open(ctx, key)
 }
 
-// shown keeps the agent's instructions from all but the owner.
+// shown keeps the agent's instructions, and the causes of failures, from all but the owner. An event's parts are shared, so it changes copies.
 func shown(ctx context.Context, e conversation.Event) conversation.Event {
-	if e.Prompt != nil && !Owns(ctx) {
+	switch {
+	case Owns(ctx):
+	case e.Prompt != nil:
 		e.Prompt = &conversation.Prompt{}
+	case e.End != nil:
+		e.End = new(*e.End)
+		e.End.Cause = ""
+	case e.Compaction != nil && e.Compaction.Problem != "":
+		e.Compaction = new(*e.Compaction)
+		e.Compaction.Problem = "the owner can see why"
 	}
 	return e
 }
@@ -114,6 +124,8 @@ func (s *server) conversationRoutes(api huma.API) {
 		}) (Receipt, error) {
 			if !Owns(ctx) && (in.Body.Dir != "" || in.Body.Mode != "" || in.Body.Drill) {
 				return Receipt{}, huma.Error403Forbidden("Only the owner can give a folder or a mode, or run a drill.")
+			} else if !By(ctx).Role.AtLeast(people.Member) && slices.ContainsFunc(in.Body.Files, document.Attachment.IsSound) { // no budget counts hearing it
+				return Receipt{}, huma.Error403Forbidden("Guests cannot send recordings here.")
 			}
 			input := conversation.Input{From: By(ctx), Text: in.Body.Text, Images: in.Body.Images, Dir: in.Body.Dir, Mode: in.Body.Mode, Drill: in.Body.Drill, Attended: in.Body.Attended, Shows: in.Body.Shows, Spoken: in.Body.Spoken}
 			if in.Body.Key != "" {
@@ -211,7 +223,7 @@ func (s *server) stream(ctx context.Context, in *struct {
 }) (*huma.StreamResponse, error) {
 	watcher, err := s.Runner.Watch(ctx, in.ID, max(in.After, in.Last))
 	if err != nil {
-		return nil, huma.NewError(statusOf(err), err.Error())
+		return nil, answerFor(ctx, err)
 	}
 	return &huma.StreamResponse{Body: func(exchange huma.Context) {
 		defer watcher.Close()

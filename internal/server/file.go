@@ -25,7 +25,7 @@ func (s *server) fileRoutes(api huma.API) {
 	}) (*huma.StreamResponse, error) {
 		root, err := s.workspace(ctx, in.ID)
 		if err != nil {
-			return nil, huma.NewError(statusOf(err), err.Error())
+			return nil, answerFor(ctx, err)
 		}
 		defer root.Close()
 		name := filepath.FromSlash(in.Path)

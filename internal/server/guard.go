@@ -62,11 +62,22 @@ func only[T any](all []T, keep func(T) bool) []T {
 	return slices.DeleteFunc(append([]T{}, all...), func(each T) bool { return !keep(each) })
 }
 
+// untitled keeps from an admin what another's conversation is about.
+func untitled(ctx context.Context, p conversation.Pending) conversation.Pending {
+	if !Owns(ctx) && p.Conversation.Owner != By(ctx).ID {
+		p.Conversation.Title, p.Conversation.Name = "", ""
+	}
+	return p
+}
+
 func (s *server) guardRoutes(api huma.API) {
 	r, g := s.Runner, s.Runner.Guard
 	Route(api, http.MethodGet, "/api/approvals", "list-approvals", "List the requests that wait for approval",
 		func(ctx context.Context, _ *struct{}) ([]conversation.Pending, error) {
 			all, err := r.Approvals(ctx)
+			for i, p := range all {
+				all[i] = untitled(ctx, p)
+			}
 			return only(all, func(p conversation.Pending) bool { return By(ctx).Oversees(p.Conversation.Owner) }), err
 		})
 	Route(api, http.MethodPost, "/api/approvals/{code}", "answer-approval", "Allow or deny a request; its turn then goes on",
@@ -74,7 +85,8 @@ func (s *server) guardRoutes(api huma.API) {
 			Code string `path:"code"`
 			Body AnswerRequest
 		}) (conversation.Pending, error) {
-			return r.Answer(ctx, By(ctx), in.Code, in.Body.Allow, in.Body.For)
+			p, err := r.Answer(ctx, By(ctx), in.Code, in.Body.Allow, in.Body.For)
+			return untitled(ctx, p), err
 		})
 
 	Route(api, http.MethodGet, "/api/grants", "list-grants", "List what agents may do without asking",
@@ -117,6 +129,9 @@ func (s *server) guardRoutes(api huma.API) {
 		})
 }
 
+// maxSecrets is for each person but the owner, since everyone's turns read the whole vault.
+const maxSecrets = 100
+
 func (s *server) secretRoutes(api huma.API) {
 	vault := s.Runner.Guard.Vault
 	Route(api, http.MethodGet, "/api/secrets", "list-secrets", "List the secrets' names; no route gives a value",
@@ -130,8 +145,11 @@ func (s *server) secretRoutes(api huma.API) {
 			Body SecretRequest
 		}) (Done, error) {
 			h := in.Body.Holder
+			all, _ := vault.All() // Set says what is wrong with the vault
 			if err := s.check(ctx, &h); err != nil {
 				return Done{}, err
+			} else if others := only(all, func(e secret.Entry) bool { return e.Owner == h.Owner && (e.Name != in.Name || e.Agent != h.Agent) }); !Owns(ctx) && len(others) >= maxSecrets {
+				return Done{}, conversation.Refuse("you have %d secrets already; remove one first", maxSecrets)
 			}
 			return s.note(ctx, vault.Set(secret.Slot{Agent: h.Agent, Owner: h.Owner, Name: in.Name}, in.Body.Value), "secret", h.Agent, "set "+in.Name+" for "+h.Owner)
 		})

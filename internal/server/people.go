@@ -74,7 +74,9 @@ func (s *server) invite(ctx context.Context, p people.Person, deed string) (Invi
 
 func (s *server) addPerson(ctx context.Context, in *struct{ Body PersonRequest }) (_ Invited, err error) {
 	accounts := make([]people.Account, len(in.Body.Accounts))
-	err = Outrank(ctx, in.Body.Role)
+	if err = Outrank(ctx, in.Body.Role); len(accounts) > 0 && !Owns(ctx) { // the invitation would open all that its holder then says
+		err = huma.Error403Forbidden("Only the owner can give a person an account. Hand them the invitation, which links theirs.")
+	}
 	for i := 0; i < len(accounts) && err == nil; i++ {
 		accounts[i], err = people.ParseAccount(in.Body.Accounts[i])
 	}
@@ -117,6 +119,10 @@ func (s *server) peopleRoutes(api huma.API) {
 		}) (Done, error) {
 			if err := cmp.Or(s.below(ctx, in.ID), Outrank(ctx, in.Body.Role)); err != nil {
 				return Done{}, err
+			}
+			program, err := store.One(ctx, db, store.Value[bool], `SELECT EXISTS (SELECT 1 FROM accounts WHERE person = $1 AND platform = 'token')`, in.ID)
+			if err != nil || program && !Owns(ctx) {
+				return Done{}, cmp.Or[error](err, huma.Error403Forbidden("That is a token, whose rights only the owner can change."))
 			}
 			return s.note(ctx, people.SetRole(db, in.ID, in.Body.Role), "person", "", in.ID+" has the role "+string(in.Body.Role))
 		})

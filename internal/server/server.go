@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"path"
@@ -143,10 +144,21 @@ func Route[In, Out any](api huma.API, method, path, id, summary string, handler 
 		func(ctx context.Context, in *In) (*response, error) {
 			out, err := handler(ctx, in)
 			if err != nil {
-				return nil, huma.NewError(statusOf(err), err.Error())
+				return nil, answerFor(ctx, err)
 			}
 			return &response{out}, nil
 		})
+}
+
+// answerFor tells only the owner the words of an unforeseen error, which may name this machine's paths or quote a provider.
+func answerFor(ctx context.Context, err error) error {
+	status := statusOf(err)
+	if status != http.StatusInternalServerError || Owns(ctx) || errors.As(err, new(cost.Exceeded)) {
+		return huma.NewError(status, err.Error())
+	} else if ctx.Err() == nil {
+		slog.Warn("a request failed", "person", By(ctx).ID, "error", err)
+	}
+	return huma.NewError(status, "That failed. The owner finds the cause in the log.")
 }
 
 func statusOf(err error) int {

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -35,7 +36,10 @@ func (s *server) usageRoutes(api huma.API) {
 			}
 			budgets, err := s.Ledger.Gauges(ctx)
 			total := cost.Total{Name: "total"}
-			for _, row := range rows {
+			for i, row := range rows {
+				if in.By == "job" && !Owns(ctx) { // a job's ID begins with a word of what it does
+					rows[i].Name = row.Name[strings.LastIndex(row.Name, "-")+1:]
+				}
 				total.Calls, total.Usage = total.Calls+row.Calls, total.Plus(row.Usage)
 			}
 			return Spending{in.Since.Local().Format(time.DateOnly), in.By, append([]cost.Total{}, rows...), total, append([]cost.Gauge{}, budgets...)}, err

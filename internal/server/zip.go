@@ -17,7 +17,7 @@ func Zip[In any](api huma.API, path, id, summary string, prepare func(context.Co
 	}, func(ctx context.Context, in *In) (*huma.StreamResponse, error) {
 		name, write, err := prepare(ctx, in)
 		if err != nil {
-			return nil, huma.NewError(statusOf(err), err.Error())
+			return nil, answerFor(ctx, err)
 		}
 		return &huma.StreamResponse{Body: func(exchange huma.Context) {
 			exchange.SetHeader("Content-Type", "application/zip")

@@ -12,6 +12,7 @@ import (
 
 	"chela/internal/conversation"
 	"chela/internal/people"
+	"chela/internal/server"
 	"chela/internal/store"
 	"chela/internal/when"
 )
@@ -122,7 +123,7 @@ func choose(word string, from []string, what string) (string, error) {
 	return word, nil
 }
 
-// assignee finds an agent or a person by name. Only an admin is told who there is.
+// assignee finds an agent or a person by name. Only an admin is told who there is, and only the owner knows every agent.
 func (b *Board) assignee(ctx context.Context, by conversation.Caller, name string) (string, error) {
 	if name = strings.TrimPrefix(strings.TrimSpace(name), "@"); strings.EqualFold(name, "me") {
 		return by.From.Name, nil
@@ -130,6 +131,10 @@ func (b *Board) assignee(ctx context.Context, by conversation.Caller, name strin
 		return name, nil
 	}
 	names, err := b.Runner.Agents.List()
+	if by.From.ID != people.OwnerID {
+		open, unread := server.Agents(ctx)
+		names, err = slices.DeleteFunc(names, func(name string) bool { return name != by.Agent && !slices.Contains(open, name) }), cmp.Or(err, unread)
+	}
 	everyone, failed := people.List(ctx, b.Runner.DB)
 	for _, p := range everyone {
 		if p.ID == name {

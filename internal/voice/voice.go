@@ -68,7 +68,7 @@ func (v *Voice) Transcribe(ctx context.Context, recording []byte) (string, error
 	text, err := v.Hear(ctx, recording)
 	switch {
 	case err == nil && text == "":
-		return "", errors.New("no speech was heard in it")
+		return "", conversation.Refuse("no speech was heard in it")
 	case err == nil, ctx.Err() != nil, errors.As(err, new(conversation.InputError)):
 		return text, err
 	}

@@ -27,6 +27,8 @@ const (
 	recheck = time.Second
 	// idleLife is how long a device stays signed in unused.
 	idleLife = 90 * 24 * time.Hour
+	// maxDevices is for each person but the owner, since each can be sent notifications. The least used make way.
+	maxDevices = 50
 	// keyHeader carries the half of a device's secret that its page stores. Browsers send a cookie to every port of a host and
 	// on other pages' behalf, and show storage to any script of the page; neither half alone opens anything.
 	keyHeader = "Chela-Key"
@@ -83,6 +85,9 @@ func (d *Devices) SignIn(w http.ResponseWriter, r *http.Request) {
 			if err == nil {
 				_, err = tx.Exec(`INSERT INTO devices (id, person, hash, name, created_at, used_at) VALUES ($1, $2, $3, $4, $5, $5)`,
 					id, person, hashOf(cookie+" "+key), name, time.Now().UnixMilli())
+			}
+			if err == nil && person != people.OwnerID {
+				_, err = tx.Exec(`DELETE FROM devices WHERE person = $1 AND id NOT IN (SELECT id FROM devices WHERE person = $1 ORDER BY used_at DESC LIMIT $2)`, person, maxDevices)
 			}
 			return err
 		})

@@ -187,7 +187,7 @@ func (p *Push) notify(ctx context.Context, id string, e conversation.Event, watc
 			language := cmp.Or(strings.TrimPrefix(preferences.Language, "system"), to.Language)
 			message, _ := json.Marshal(map[string]string{"title": titles[1+slices.Index([]string{"zh-Hans", "zh-Hant", "ja"}, language)],
 				"body": fmt.Sprintf("%.300s", strings.TrimSpace(text)), "conversation": id, "tag": fmt.Sprint(id, "-", e.Seq)})
-			if failures[i] = p.send(ctx, to, message); errors.Is(failures[i], errGone) {
+			if failures[i] = p.send(ctx, s.ID, to, message); errors.Is(failures[i], errGone) {
 				_, failures[i] = p.Devices.DB.Exec(`UPDATE devices SET push = '' WHERE id = $1 AND push = $2`, s.device, s.push)
 			}
 		})
@@ -198,8 +198,8 @@ func (p *Push) notify(ctx context.Context, id string, e conversation.Event, watc
 
 var errGone = errors.New("the subscription has ended")
 
-// send tries for about 90 seconds. A service on a private address needs the owner's grant of that host.
-func (p *Push) send(ctx context.Context, to PushSubscription, message []byte) error {
+// send tries for about 90 seconds. A service on a private address needs a grant of that host to the device's person.
+func (p *Push) send(ctx context.Context, person string, to PushSubscription, message []byte) error {
 	private, public, err := p.keys()
 	if err != nil {
 		return err
@@ -207,7 +207,7 @@ func (p *Push) send(ctx context.Context, to PushSubscription, message []byte) er
 	grants, err := p.Runner.Guard.Grants()
 	var hosts []string
 	for _, grant := range grants {
-		if host, ok := strings.CutPrefix(string(grant.Scope), "host:"); ok && grant.Owner == people.OwnerID {
+		if host, ok := strings.CutPrefix(string(grant.Scope), "host:"); ok && grant.Owner == person {
 			hosts = append(hosts, host)
 		}
 	}

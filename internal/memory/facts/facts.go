@@ -217,7 +217,7 @@ func (k *Keeper) remember(ctx context.Context, by conversation.Caller, d Draft) 
 	if d.Bucket, err = bucketOf(d.Bucket); err != nil {
 		return e, "", err
 	}
-	redactor, err := k.Runner.Guard.Redactor()
+	redactor, err := k.Runner.Guard.Redactor(by.Owner)
 	e = memory.Entry{ID: memory.NewID(), Kind: memory.Fact, Agent: by.Agent, Owner: by.Owner, Text: redactor.Redact(strings.TrimSpace(d.Text)), Bucket: d.Bucket,
 		Time: cmp.Or(d.said, now), Used: now, Source: d.source, Author: by.From.Name, Untrusted: d.untrusted, Confidence: 0.8}
 	switch {

@@ -199,7 +199,7 @@ func (c call) change(ctx context.Context, action string, d *desk, r *Findings) e
 	default:
 		p = d.page(c.Name)
 	}
-	redactor, err := c.Runner.Guard.Redactor()
+	redactor, err := c.Runner.Guard.Redactor(c.by.Owner)
 	switch c.Text = redactor.Redact(c.Text); {
 	case err != nil:
 		return err

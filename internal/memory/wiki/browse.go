@@ -86,7 +86,7 @@ func history(id string) string { return path.Join(".history", id) }
 
 // outdate keeps the text that a page had since then, if it now has another.
 func (d *desk) outdate(p *page, text string, since time.Time) error {
-	redactor, err := d.Runner.Guard.Redactor()
+	redactor, err := d.Runner.Guard.Redactor(d.Audience)
 	if err != nil || text == "" || p.ID == "" {
 		return err
 	} else if text = redactor.Redact(text); text == p.Text {
@@ -128,7 +128,7 @@ func (c call) open(ctx context.Context, version int64) (out Article, err error) 
 }
 
 func (c call) rewrite(ctx context.Context, in Rewrite) (out Article, err error) {
-	redactor, err := c.Runner.Guard.Redactor()
+	redactor, err := c.Runner.Guard.Redactor(c.by.Owner)
 	if c.Shared = in.Shared; err != nil {
 		return out, err
 	} else if key(c.Name) == "" {

@@ -188,7 +188,7 @@ func (c call) take(ctx context.Context, origin string, r *Findings) (item Item, 
 // shelve keeps a copy of a document, and indexes its text in place of the last. The wiki is not held while it indexes, since turns would wait.
 func (d space) shelve(ctx context.Context, s *source, file string, data []byte, text, untrusted string) error {
 	old, err := d.list(ctx, memory.Source, s.ID)
-	redactor, unready := d.Runner.Guard.Redactor()
+	redactor, unready := d.Runner.Guard.Redactor(d.Audience)
 	if err = cmp.Or(err, unready); err != nil {
 		return err
 	}

@@ -195,7 +195,7 @@ func (p *page) read(root *os.Root) error {
 }
 
 func (s space) entry(p *page) (memory.Entry, error) {
-	redactor, err := s.Runner.Guard.Redactor()
+	redactor, err := s.Runner.Guard.Redactor(s.Audience)
 	if err != nil {
 		return p.Entry, err
 	}

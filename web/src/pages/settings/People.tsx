@@ -92,9 +92,11 @@ export function People() {
               {roleOptions()}
             </select>
           </Field>
-          <Field label={t("Account")} hint={accountHint()}>
-            <input name="account" autoCapitalize="off" />
-          </Field>
+          {atLeast("owner") && (
+            <Field label={t("Account")} hint={accountHint()}>
+              <input name="account" autoCapitalize="off" />
+            </Field>
+          )}
         </Ask>
       )}
       {opened && <More person={opened} invited={setInvited} onClose={() => open(undefined)} />}
