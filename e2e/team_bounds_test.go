@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"chela/internal/llm/llmtest"
 	"chela/internal/people"
 )
 
@@ -82,7 +83,7 @@ func TestWhatEachRoleIsKeptFrom(t *testing.T) {
 	check("an agent whose list of people was deleted", member.send(books, "still?", false), "HTTP 403")
 
 	// A file where its folder belongs makes each use of the workspace fail.
-	newcomer := d.welcome(people.Guest)
+	newcomer := d.welcome(people.Member)
 	h.write("agents/main/spaces/"+newcomer.ID, "")
 	broken := chat(newcomer)
 	newcomer.send(broken, "hello", false)
@@ -91,4 +92,9 @@ func TestWhatEachRoleIsKeptFrom(t *testing.T) {
 	check("why their turn failed", events(newcomer, broken), "I could not answer", "!spaces")
 	check("why a request failed", newcomer.do("GET", "/api/conversations/"+broken+"/file?path=a", "")+
 		newcomer.do("POST", "/api/conversations/"+broken+"/messages", `{"files":[{"name":"a.txt","data":"aGVsbG8="}]}`), "HTTP 500", "!spaces")
+	check("why a command failed", newcomer.say(broken, "/wiki ingest a"), "spaces", "!"+h.dir)
+
+	h.write("chela.toml", strings.Replace(h.read("chela.toml"), llmtest.Key, "a-wrong-key", 1))
+	h.eventually("the wrong key", func() bool { return !strings.Contains(member.say(chat(member), "hello"), "You said") })
+	check("why a command's model failed", member.say(chat(member), "/wiki ask my word"), "My owner can see why")
 }

@@ -3,10 +3,13 @@ package conversation
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"chela/internal/guard"
+	"chela/internal/llm"
 	"chela/internal/people"
 )
 
@@ -71,10 +74,15 @@ func (v invocation) elsewhere(name string, work func(ctx context.Context) (Notic
 	v.after = func() (seq int64, err error) {
 		ctx := context.WithoutCancel(v.ctx)
 		notice, err := work(ctx)
-		if err != nil {
-			if notice = (Notice{Text: err.Error(), Failed: true}); !private {
-				notice.Text = strings.ReplaceAll(notice.Text, v.runner.Agents.Home, "…")
-			}
+		switch {
+		case err == nil:
+		case private:
+			notice = Notice{Text: err.Error(), Failed: true}
+		case errors.As(err, new(*llm.Error)): // others are shown neither a provider's words nor this machine's paths
+			slog.Warn("a command failed", "conversation", id, "error", err)
+			notice = Notice{Text: "The model did not answer. My owner can see why in the log.", Failed: true}
+		default:
+			notice = Notice{Text: strings.ReplaceAll(err.Error(), v.runner.Agents.Home, "…"), Failed: true}
 		}
 		notice.To = v.in.Origin
 		t := v.runner.acquire(id)
