@@ -31,6 +31,8 @@ func TestWhatEachRoleIsKeptFrom(t *testing.T) {
 	check("an admin keeps the invitation to a person with someone's account",
 		admin.do("POST", "/api/people", `{"name":"New","role":"guest","accounts":["email:new@example.org"]}`), "HTTP 403")
 
+	admin.made("/api/people", `{"name":"New","role":"guest"}`)
+
 	private := member.made("/api/conversations", `{"name":"canary"}`)
 	member.send(private, "canary\n"+askingShell, true)
 	code := member.waits(private)
