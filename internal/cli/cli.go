@@ -38,22 +38,10 @@ func Main() int {
 	defer local.Stop()
 	context.AfterFunc(ctx, stop) // a second signal kills at once
 
-	root := chatCommand()
-	root.Use, root.Short, root.Args = "chela", "A self-hosted AI agent. With no command, it chats in the terminal.", nil
-	root.Version, root.SilenceUsage, root.SilenceErrors = app.Version(), true, true
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
-	})
-	root.AddCommand(chatCommand(), askCommand(), setupCommand(), modelCommand(), serveCommand(), webCommand(), tokenCommand(), statusCommand(), doctorCommand(), usageCommand(),
-		conversationsCommand(), channelCommand(), pairCommand(), peopleCommand(),
-		browserCommand(), odooCommand(), undoCommand(), approvalsCommand(), answerCommand(true), answerCommand(false), grantCommand(), secretCommand(), threatCommand(),
-		jobCommand(), taskCommand(), memoryCommand(), wikiCommand(), voiceCommand(), outboxCommand(), serviceCommand(), auditCommand(), monitorCommand(), replayCommand(), soulCommand(), drillCommand(), importCommand())
-	root.AddCommand(slices.Concat(skillCommands(), mcpCommands(), doorCommands(), crewCommands(), learnCommands())...)
-	root.AddCommand(openCommand(), stopCommand(), updateCommand())
+	root := rootCommand()
 	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], cobra.ShellCompRequestCmd) {
 		addCompletions(root)
 	}
-	root.AddCommand(dataCommands()...)
 	var err error
 	if home, unknown := config.Home(); unknown == nil {
 		err = archive.Settle(home)
@@ -70,6 +58,22 @@ func Main() int {
 		fmt.Fprintln(os.Stderr, "chela:", tui.Printable(err.Error()))
 		return 1
 	}
+}
+
+func rootCommand() *cobra.Command {
+	root := chatCommand()
+	root.Use, root.Short, root.Args = "chela", "A self-hosted AI agent. With no command, it chats in the terminal.", nil
+	root.Version, root.SilenceUsage, root.SilenceErrors = app.Version(), true, true
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(chatCommand(), askCommand(), setupCommand(), modelCommand(), serveCommand(), webCommand(), openCommand(), stopCommand(), updateCommand(),
+		tokenCommand(), statusCommand(), doctorCommand(), usageCommand(),
+		conversationsCommand(), channelCommand(), pairCommand(), peopleCommand(),
+		browserCommand(), odooCommand(), undoCommand(), approvalsCommand(), answerCommand(true), answerCommand(false), grantCommand(), secretCommand(), threatCommand(),
+		jobCommand(), taskCommand(), memoryCommand(), wikiCommand(), voiceCommand(), outboxCommand(), serviceCommand(), auditCommand(), monitorCommand(), replayCommand(), soulCommand(), drillCommand(), importCommand())
+	root.AddCommand(slices.Concat(skillCommands(), mcpCommands(), doorCommands(), crewCommands(), learnCommands(), dataCommands())...)
+	return root
 }
 
 // connected makes a command's function from one that needs the API.
