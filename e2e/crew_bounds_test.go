@@ -69,7 +69,7 @@ func TestCrewInAChatApp(t *testing.T) {
 	approve := func() { say(regexp.MustCompile(`/approve [\w-]+`).FindString(reply(bot, group, "for the sub-agent"))) }
 	say(order("delegate", fields{"background": true, "tasks": []fields{{"task": writes("a", "A")}}}))
 	approve()
-	reply(bot, group, "(general) is done")
+	reply(bot, group, ") is done.")
 
 	say(handOut(fields{"task": writes("b", "B")}, fields{"task": "wait"}))
 	approve()

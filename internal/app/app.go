@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -116,11 +117,15 @@ func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
 	a.runner, err = conversation.New(conversation.Options{
 		DB: a.db, Agents: agents, Models: live, Ledger: ledger, Guard: gate, Tools: tools, RunDir: runDir(home), Stopped: commands.Stop,
 		Undo: func(ctx context.Context, id string) (string, error) {
-			report, err := a.undo.Restore(ctx, id)
-			if c, unknown := journal.Get(ctx, a.db, id); unknown != nil || c.Owner != people.OwnerID { // others are not shown this machine's paths
-				report.Dir, report.Copies = "the workspace", ""
+			reports, err := a.undo.RestoreTurn(ctx, id)
+			var texts []string
+			for _, report := range reports {
+				if c, unknown := journal.Get(ctx, a.db, id); unknown != nil || c.Owner != people.OwnerID { // others are not shown this machine's paths
+					report.Dir, report.Copies = "the workspace", ""
+				}
+				texts = append(texts, report.String())
 			}
-			return report.String(), err
+			return strings.Join(texts, "\n\n"), err
 		},
 	})
 	if err != nil {

@@ -36,13 +36,16 @@ func (c ChannelsConfig) secrets() (values []string) {
 func (a *App) openChannels() {
 	a.hub = channel.New(a.runner)
 	a.hub.Configured = func() map[string]channel.Config { return a.live.current().Channels }
+	a.hub.JobChat = func(ctx context.Context, job string) (string, conversation.Address, error) {
+		return a.jobs.Chat(ctx, job)
+	}
 	a.doors[channel.WebhookPath+"{name}"], a.routes = a.hub, append(a.routes, a.hub.Routes)
 	tools := []tool.Tool{a.hub.Tool()}
 	a.runner.Extend(func(guard.Turn) conversation.Offer {
 		if len(a.hub.Configured()) == 0 {
 			return conversation.Offer{}
 		}
-		return conversation.Offer{Tools: tools}
+		return conversation.Offer{Tools: tools, Prompt: "To send a file, use_tool message."}
 	})
 }
 

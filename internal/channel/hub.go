@@ -38,6 +38,8 @@ type Hub struct {
 	Timing     Timing
 	Configured func() map[string]Config
 	Speaker    Speaker
+	// JobChat, likewise, returns the conversation and the chat in which a job speaks.
+	JobChat func(ctx context.Context, job string) (string, Address, error)
 
 	runner     *conversation.Runner
 	db         *store.DB

@@ -64,11 +64,15 @@ func (h *Hub) message(ctx context.Context, env tool.Env, in messageArgs) (tool.R
 			return tool.Result{}, err
 		}
 		id, notice.To = chat.ID, chat.Last.Origin
-		if id != env.Conversation { // the agent there is shown it, and can follow a reply
-			notice.Job, notice.Untrusted = "message", caller.Exposed
+	case caller.Job != "" && len(in.Files) > 0:
+		if id, notice.To, err = h.askedIn(ctx, caller); err != nil {
+			return tool.Result{}, err
 		}
-	case caller.Origin.Channel == "":
+	}
+	if notice.To.Channel == "" {
 		return tool.Result{}, errors.New(`this turn did not come from a chat app; name a chat with to ("?" lists them), or link to the file in your answer`)
+	} else if id != env.Conversation { // the agent there is shown it, and can follow a reply
+		notice.Job, notice.Untrusted = "message", caller.Exposed
 	}
 	letters, err := h.extras(env, notice.To, in)
 	switch silent := strings.TrimSpace(in.Text) == ""; {
@@ -101,6 +105,17 @@ func (h *Hub) message(ctx context.Context, env tool.Env, in messageArgs) (tool.R
 		h.send(letters[i])
 	}
 	return tool.Result{Text: "It is stored, and on its way."}, err
+}
+
+// askedIn returns the conversation and the chat that get the outcome of a job's or a sub-agent's work.
+func (h *Hub) askedIn(ctx context.Context, caller conversation.Caller) (string, Address, error) {
+	part := caller.Part
+	if part != nil && part.To.Channel != "" {
+		return part.Above[0].Conversation, part.To, nil
+	} else if part != nil || h.JobChat == nil {
+		return "", Address{}, nil
+	}
+	return h.JobChat(ctx, caller.Job)
 }
 
 // extras returns a letter for each thing that is not text. Where the bot runs here, it refuses at once what that cannot send.

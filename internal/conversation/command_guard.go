@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"chela/internal/guard"
 	"chela/internal/llm"
+	"chela/internal/markdown"
 	"chela/internal/people"
 )
 
@@ -65,6 +68,33 @@ func (v invocation) mode() int64 {
 	}
 	v.set(func(s *Settings) { s.Mode = mode })
 	return v.tell("This conversation is now in %s mode.", mode)
+}
+
+func (v invocation) dir() int64 {
+	own, dir := v.runner.Agents.Workspace(v.row.Agent, v.row.Owner), strings.Trim(v.arg, "\"'`“”")
+	switch {
+	case v.row.Owner != people.OwnerID || v.in.From.ID != people.OwnerID:
+		return v.refuse("Only the owner's private conversations can be given a folder.")
+	case dir == "":
+		return v.tell("The workspace is `%s`. `/dir PATH` moves it, and `/dir off` moves it back.", cmp.Or(v.in.Dir, v.settings.Dir, own))
+	case v.in.Dir != "":
+		return v.refuse("The program that you write from sets the folder with each message, so change it there.")
+	case v.busy():
+		return v.refuse(stillBusy)
+	case strings.EqualFold(dir, "off"):
+		dir = ""
+	default:
+		user, err := os.UserHomeDir()
+		if err == nil && !filepath.IsAbs(dir) {
+			dir = filepath.Join(user, strings.TrimPrefix(dir, "~"))
+		}
+		if dir, err = v.runner.Agents.CheckDir(dir); err != nil {
+			return v.refuse("That did not change: %s.", markdown.Escape(err.Error()))
+		}
+	}
+	v.set(func(s *Settings) { s.Dir = dir })
+	return v.add(Body{Notice: &Notice{Text: "This conversation now works in `" + cmp.Or(dir, own) + "`.", To: v.in.Origin,
+		Note: "The user moved your workspace to " + cmp.Or(dir, "your own folder") + ". Relative paths start there now."}})
 }
 
 // elsewhere is for a command whose work lies outside this conversation's lock. That it was given is committed

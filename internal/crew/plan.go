@@ -74,7 +74,7 @@ const (
 type Brief struct {
 	ID          string   `json:"id,omitempty"`
 	Task        string   `json:"task"`
-	Agent       string   `json:"agent,omitempty" jsonschema:"coder, searcher, general (the default), a team member's name, or auto for the member who fits best"`
+	Agent       string   `json:"agent,omitempty" jsonschema:"coder, searcher (which writes no file), general (the default), a team member's name, or auto for the member who fits best"`
 	Context     string   `json:"context,omitempty" jsonschema:"What it needs to know. It sees nothing of this conversation"`
 	Constraints string   `json:"constraints,omitempty"`
 	Expect      string   `json:"expect,omitempty" jsonschema:"The output that is wanted"`

@@ -88,6 +88,9 @@ func (c *Crew) briefing(p *record, s Step) (text string) {
 		if s.Base != "" {
 			how += " You work in a private copy of the workspace. Your changes to files are merged afterwards, but not commits, nor files that git ignores."
 		}
+		if p.Call == "" && p.Part.To.Channel != "" && toolsOf(s.Agent) == nil && p.Kind != Fork && p.count(func(next Step) bool { return slices.Contains(next.After, s.ID) }) == 0 {
+			how += ` The user reads your report in a chat app, and cannot open the workspace. First send any finished file that they asked for, with use_tool message {"files":[…]}.`
+		}
 		if p.Kind == Workflow || p.Kind == Goal {
 			text = sections("The larger goal, of which this is one step", p.Title)
 		}
@@ -156,15 +159,19 @@ func (c *Crew) report(p *record) string {
 		if s.Duty != "" && s.Duty != Judging || p.Kind == Goal && s.Round < p.Round-maxIdle {
 			continue
 		}
-		text += fmt.Sprintf("\n\n**%s** (%s) %s", markdown.Escape(s.ID), s.Agent, s.State.InWords())
+		label := fmt.Sprintf("\n\n**%s** (%s) %s", markdown.Escape(s.ID), s.Agent, s.State.InWords())
 		if s.Attempt > 1 {
-			text += fmt.Sprintf(" after %d attempts", s.Attempt)
+			label += fmt.Sprintf(" after %d attempts", s.Attempt)
 		}
 		said := s.lastWord()
 		if s.State == Lost || s.State == Done && (p.Kind == Goal || p.count(func(next Step) bool { return next.State == Done && slices.Contains(next.After, s.ID) }) > 0) {
 			said = headline(said) // a later step has made use of it
 		}
-		text += strings.TrimSuffix(": "+said, ": ")
+		if p.Call == "" && len(p.Steps) == 1 && s.State == Done { // a person reads it, as the answer
+			text += "\n\n" + said
+		} else {
+			text += label + strings.TrimSuffix(": "+said, ": ")
+		}
 		switch {
 		case s.State == Done && s.Stat != "":
 			text += "\n\nMerged:\n" + quoted(s.Stat)

@@ -31,6 +31,8 @@ type command struct {
 	calls []string
 	// downloads and uploads are the hosts of its URLs.
 	downloads, uploads []string
+	// pushes are the remotes that it pushes to, with "" for the usual one.
+	pushes []string
 }
 
 const (
@@ -194,6 +196,10 @@ func (c *command) git(args []string, has func(string) bool) {
 	looks := c.looks && (lists || oneOf(verb, gitLookers)) && !has("-c --output")
 	if oneOf(verb, "clone fetch pull push ls-remote submodule") {
 		c.reach(args, verb == "push")
+	}
+	if verb == "push" && !has("-C") {
+		operands := slices.DeleteFunc(slices.Clone(args[slices.Index(args, verb)+1:]), func(arg string) bool { return strings.HasPrefix(arg, "-") })
+		c.pushes = append(c.pushes, append(operands, "")[0])
 	}
 	switch c.looks = looks; {
 	case verb == "push" && (has("-f --force --force-with-lease --delete -d --mirror") || slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "+") })):

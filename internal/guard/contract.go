@@ -127,7 +127,7 @@ func expandHome(path string) string {
 // matches reports whether a call, which touches these resolved paths, falls under the rule.
 func (g *Gate) matches(r Rule, call Call, paths []string, c command) bool {
 	return r.enforced() &&
-		(len(r.Tools) == 0 || g.policy.names(r.Tools, call.Name)) &&
+		(len(r.Tools) == 0 || g.policy.binds(r.Tools, call.Name, call.Effect)) &&
 		(len(r.Paths) == 0 || slices.ContainsFunc(paths, func(path string) bool { return r.covers(g.Dir, path) })) &&
 		(len(r.Text) == 0 || r.inText(argumentText(call.Args)) || r.inText(strings.Join(c.calls, "\n")))
 }
@@ -209,7 +209,7 @@ func (w *weighing) keepContract() error {
 	}
 	// What a command or a search would reach without naming it is hidden from it.
 	hide := func(rule Rule) {
-		if (w.Effect.Kind == tool.Run || w.Name == "grep") && len(rule.Paths) > 0 && len(rule.Text) == 0 && (len(rule.Tools) == 0 || w.policy.names(rule.Tools, w.Name)) {
+		if (w.Effect.Kind == tool.Run || w.Name == "grep") && len(rule.Paths) > 0 && len(rule.Text) == 0 && (len(rule.Tools) == 0 || w.policy.binds(rule.Tools, w.Name, w.Effect)) {
 			key := fmt.Sprintf("%q %q", w.dir, rule.Paths)
 			if _, known := w.hidden[key]; !known {
 				w.hidden[key] = rule.hidden(w.dir)

@@ -146,6 +146,8 @@ func (w *weighing) weigh(ctx context.Context) (err error) {
 		return refusal{why: "this person has no role here"}
 	} else if w.denies(w.Name) {
 		return refusal{why: fmt.Sprintf("the role %s may not use %s", w.Person.Role, w.Name)}
+	} else if w.Effect.Kind == tool.Run && w.denies("shell") { // as by a skill
+		return refusal{why: fmt.Sprintf("the role %s may not run commands", w.Person.Role)}
 	}
 	if err := w.prepare(); err != nil {
 		return fmt.Errorf("the guard's records cannot be read: %w", err)

@@ -133,6 +133,9 @@ func (w *weighing) run() error {
 	} else if w.command = parseCommand(w.Effect.Command); w.Name == "python" {
 		w.command.readPython(w.Effect.Command)
 	}
+	if outside, err := w.leaves(); outside {
+		return err
+	}
 	c, confined := w.command, w.guard.Sandbox().Confined
 	same := w.sameCommand()
 	// A command that seems only to read is held to that, so it need not be believed.
@@ -167,6 +170,9 @@ func (w *weighing) run() error {
 			wants = append(wants, scope(hostScope, host))
 		}
 	}
+	if w.mode != ReadOnly && w.mode != Full && confined {
+		wants = append(wants, w.toPush()...)
+	}
 	for _, word := range c.words {
 		if word = strings.TrimPrefix(word, "@"); tool.IsSecretFile(word) && filepath.IsLocal(word) && isKeyFile(word, filepath.Join(w.Dir, word)) {
 			wants = append(wants, scope(keysScope, w.Dir))
@@ -177,8 +183,10 @@ func (w *weighing) run() error {
 	}
 	w.access.MayInstruct = w.holds(instructionsScope)
 	w.access.KeepInstructions = w.Exposure.Source != "" && !w.access.MayInstruct
-	for _, s := range wants {
-		if err := w.want(s); err != nil {
+	for i, s := range wants {
+		if slices.Contains(wants[:i], s) {
+			continue
+		} else if err := w.want(s); err != nil {
 			return err
 		}
 	}
@@ -191,4 +199,20 @@ func (w *weighing) run() error {
 		}
 	}
 	return nil
+}
+
+// toPush returns the hosts and the tokens that a command's pushes need, so that one request covers all that it will take.
+func (w *weighing) toPush() (wants []Scope) {
+	for _, remote := range w.command.pushes {
+		u := sandbox.PushURL(w.Dir, remote)
+		if u == nil {
+			continue
+		}
+		wants = append(wants, scope(hostScope, egress.Host(u)))
+		held, _ := w.secrets() // without a token, the push says that it needs one
+		if name := sandbox.GitToken(egress.Host(u)); slices.ContainsFunc(held, func(e secret.Entry) bool { return e.Name == name }) {
+			wants = append(wants, scope(secretScope, name))
+		}
+	}
+	return wants
 }

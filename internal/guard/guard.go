@@ -188,6 +188,9 @@ func (g *Gate) Instructions() (string, error) {
 	for _, e := range entries {
 		text += " $" + e.Name
 	}
+	if listed := g.outsiders(); len(listed) > 0 && (MayApprove(g.Person.Role) || people.IsRoom(g.Audience)) {
+		text += "\n\nCommands cannot reach this machine's services, except these. Give shell one of them alone, exactly as written, and the user is asked to approve it:\n" + strings.Join(listed, "\n")
+	}
 	return text, err
 }
 

@@ -62,7 +62,7 @@ func (g *Gate) runHooks(ctx context.Context, when, name, args string, effect too
 	}
 	for _, b := range g.bounds {
 		for _, hook := range b.Hooks {
-			if hook.When != when || len(hook.Tools) > 0 && !b.names(hook.Tools, name) {
+			if hook.When != when || len(hook.Tools) > 0 && !b.binds(hook.Tools, name, effect) {
 				continue
 			}
 			input, err := json.Marshal(hookInput{when, g.Agent, g.Conversation, g.Person.ID, g.Dir, name, json.RawMessage(cmp.Or(strings.TrimSpace(args), "{}")), effect, result})
@@ -77,30 +77,40 @@ func (g *Gate) runHooks(ctx context.Context, when, name, args string, effect too
 	return nil
 }
 
-// run works in the agent's folder, not in the workspace, where the agent could have put a program of the same name.
 func (h Hook) run(ctx context.Context, dir string, input []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, hookTime)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", h.Command)
-	if runtime.GOOS == "windows" {
-		cmd = exec.CommandContext(ctx, "powershell", "-NoProfile", "-Command", h.Command)
+	output, err := runOwn(ctx, h.Command, dir, input, hookTime, hookOutput)
+	if err == nil || output == "" || errors.Is(err, errSlow) {
+		return err
 	}
-	var output firstBytes
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, bytes.NewReader(input), &output, &output, time.Second
-	endChildrenToo(cmd)
-	switch err := cmd.Run(); {
-	case err == nil, errors.Is(err, exec.ErrWaitDelay):
-		return nil
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return fmt.Errorf("it did not finish in %s", hookTime)
-	default:
-		return errors.New(cmp.Or(strings.TrimSpace(strings.ToValidUTF8(string(output), "")), err.Error()))
-	}
+	return errors.New(output)
 }
 
+var errSlow = errors.New("it did not finish")
+
+// runOwn runs a command of the owner's. dir is the agent's folder, not the workspace, where the agent could have put a program of the same name.
+func runOwn(ctx context.Context, command, dir string, input []byte, limit time.Duration, room int) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
+	if runtime.GOOS == "windows" {
+		cmd = exec.CommandContext(ctx, "powershell", "-NoProfile", "-Command", command)
+	}
+	output := make(firstBytes, 0, room)
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, bytes.NewReader(input), &output, &output, time.Second
+	endChildrenToo(cmd)
+	err := cmd.Run()
+	if errors.Is(err, exec.ErrWaitDelay) {
+		err = nil
+	} else if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = fmt.Errorf("%w in %s", errSlow, limit)
+	}
+	return strings.TrimSpace(strings.ToValidUTF8(string(output), "")), err
+}
+
+// firstBytes keeps what fits its capacity.
 type firstBytes []byte
 
 func (b *firstBytes) Write(p []byte) (int, error) {
-	*b = append(*b, p[:min(len(p), hookOutput-len(*b))]...)
+	*b = append(*b, p[:min(len(p), cap(*b)-len(*b))]...)
 	return len(p), nil
 }

@@ -49,10 +49,12 @@ type Policy struct {
 	// Tools lists tools and toolsets. Without it, the agent has all.
 	Tools []string `toml:"tools"`
 	// Toolsets names lists of tools and of other toolsets.
-	Toolsets    map[string][]string `toml:"toolsets"`
-	Hooks       []Hook              `toml:"hooks"`
-	Redact      []string            `toml:"redact"`
-	RedactTerms []string            `toml:"redact_terms"`
+	Toolsets map[string][]string `toml:"toolsets"`
+	Hooks    []Hook              `toml:"hooks"`
+	// Outside lists whole commands that run with no sandbox, after approval.
+	Outside     []string `toml:"outside"`
+	Redact      []string `toml:"redact"`
+	RedactTerms []string `toml:"redact_terms"`
 }
 
 // Check names the key that is wrong, if any.
@@ -182,6 +184,11 @@ func (p Policy) expand(names, within []string) (tools []string, err error) {
 func (p Policy) names(list []string, name string) bool {
 	tools, _ := p.expand(list, nil)
 	return among(tools, name) || name == "python" && among(tools, "shell")
+}
+
+// binds is names for a call. What binds shell binds any call that runs a command, such as a skill's.
+func (p Policy) binds(list []string, name string, effect tool.Effect) bool {
+	return p.names(list, name) || effect.Kind == tool.Run && p.names(list, "shell")
 }
 
 // among reports whether a tool is listed. A service's tools may be listed by a pattern, such as "github__*".

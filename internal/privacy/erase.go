@@ -275,6 +275,6 @@ func (e *erasure) folders(ctx context.Context) error {
 		}
 	}
 	return errors.Join(err, e.Undo.Forget(func(dir string) bool {
-		return strings.HasSuffix(filepath.ToSlash(dir), "/spaces/"+e.id) || isCopy(filepath.Base(filepath.Dir(dir)))
+		return strings.HasSuffix(filepath.ToSlash(dir), "/spaces/"+e.id) || strings.Contains(filepath.ToSlash(dir)+"/", "/others-skills/"+e.id+"/") || isCopy(filepath.Base(filepath.Dir(dir)))
 	}))
 }

@@ -194,7 +194,7 @@ func (l *Library) put(dir string, old, files folder, only string) (note string, 
 	if err = create(l.nextVersion(dir), old); err == nil && old.sum() != files.sum() {
 		note, err = l.withdraw(resolve(dir), "*")
 	}
-	if note += " `chela skill revert` brings back the version before."; err != nil {
+	if note += " In a chat, /skills revert " + filepath.Base(dir) + " brings back the version before."; err != nil {
 		return "", err
 	} else if only == "" {
 		return note, replace(dir, old, files)

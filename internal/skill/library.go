@@ -43,6 +43,8 @@ type Options struct {
 	Settings func() Config
 	// Shell is the tool that runs commands, with undo around it.
 	Shell tool.Tool
+	// Undoable, if set, has what a tool changes recorded for undo.
+	Undoable func(tool.Tool) tool.Tool
 	// Terms splits text for a search.
 	Terms func(string) []string
 	// Version is the program's. What another one noted of the manuals is not used.

@@ -96,11 +96,14 @@ func (l *Library) Routes(api huma.API) {
 		})
 }
 
-// Command is /skills [WORDS].
+// Command is /skills [WORDS], or /skills remove|revert NAME.
 func (l *Library) Command(_ context.Context, by conversation.Caller, words string) (string, error) {
 	v, err := l.viewOf(by)
 	if err != nil {
 		return "", err
+	}
+	if f := strings.Fields(strings.ToLower(words)); len(f) == 2 && slices.Contains([]string{"remove", "delete", "revert"}, f[0]) {
+		return v.takeBack(by.From, strings.Replace(f[0], "delete", "remove", 1), f[1], func(_ Skill, change func() error) error { return change() })
 	}
 	all := slices.DeleteFunc(v.all(), func(s Skill) bool { return s.entry.ModelOnly })
 	found := l.search(all, words, 30)

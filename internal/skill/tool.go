@@ -24,7 +24,7 @@ import (
 const toolName = "skill"
 
 type arguments struct {
-	Action string `json:"action" jsonschema:"search, read, run, create or edit"`
+	Action string `json:"action" jsonschema:"search, read, run, create, edit or remove"`
 	Name   string `json:"name,omitempty"`
 	Text   string `json:"text,omitempty" jsonschema:"search: words. read: the user's arguments. create, edit: the file's text, or what replaces old"`
 	File   string `json:"file,omitempty" jsonschema:"read, edit: a file of the skill other than its manual"`
@@ -68,15 +68,21 @@ func (v view) prepare(turn guard.Turn, in arguments) (tool.Action, error) {
 	switch in.Action {
 	case "search", "list":
 		return tool.Action{Effect: effect, Run: func(context.Context, tool.Env) (tool.Result, error) { return v.find(cmp.Or(in.Text, in.Name)), nil }}, nil
-	case "create", "edit":
+	case "create", "edit", "remove":
 		if !turn.Person.Role.AtLeast(people.Admin) {
-			return tool.Action{}, errors.New("only the owner or an admin can have skills created or edited")
+			return tool.Action{}, errors.New("only the owner or an admin can have skills created, edited or removed")
 		}
 		effect.Kind, effect.Lasting = tool.Write, true
-		return tool.Action{Effect: effect, Run: func(context.Context, tool.Env) (tool.Result, error) { return v.write(turn.Person, in) }}, nil
+		return tool.Action{Effect: effect, Run: func(ctx context.Context, env tool.Env) (tool.Result, error) {
+			if in.Action != "remove" {
+				return v.write(ctx, env, turn.Person, in)
+			}
+			done, err := v.takeBack(turn.Person, in.Action, in.Name, func(s Skill, change func() error) error { return v.undoably(ctx, env, s.dir(), ".", change) })
+			return tool.Result{Text: done, Confirm: done}, err
+		}}, nil
 	case "read", "run":
 	default:
-		return tool.Action{}, errors.New("the action must be search, read, run, create or edit")
+		return tool.Action{}, errors.New("the action must be search, read, run, create, edit or remove")
 	}
 	s, err := v.get(in.Name)
 	if err != nil {
@@ -172,7 +178,7 @@ func (v view) run(conversation string, s Skill, in script) (tool.Action, error) 
 }
 
 // write creates a skill or changes one file of it. An edit of a bundled skill makes a copy that takes its name.
-func (v view) write(by people.Person, in arguments) (tool.Result, error) {
+func (v view) write(ctx context.Context, env tool.Env, by people.Person, in arguments) (tool.Result, error) {
 	v.changing.Lock()
 	defer v.changing.Unlock()
 	dir, manual, old := filepath.Join(v.own(), slug(in.Name)), "SKILL.md", folder{}
@@ -224,12 +230,52 @@ func (v view) write(by people.Person, in arguments) (tool.Result, error) {
 	}
 	now := maps.Clone(old)
 	maps.Copy(now, changed)
-	note, err := v.put(dir, old, now, name)
+	note := fmt.Sprintf(" /%s uses it, and /skills remove %[1]s takes it back.", slug(in.Name))
+	err = v.undoably(ctx, env, dir, name, func() error {
+		kept, err := v.put(dir, old, now, name)
+		note = cmp.Or(kept, note)
+		return err
+	})
 	if err != nil {
 		return tool.Result{}, err
 	}
 	done := fmt.Sprintf("Saved %s of the skill %s.%s", name, clip(in.Name, 70), note)
 	return tool.Result{Text: done, Confirm: done, Diff: old.diff(now)}, v.record(by.ID, v.agent, in.Action+" "+dir)
+}
+
+// undoably changes a file in a skill's folder, or with "." all of it, so that undoing the turn takes that back.
+func (l *Library) undoably(ctx context.Context, env tool.Env, dir, file string, change func() error) error {
+	if l.Undoable == nil {
+		return change()
+	} else if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
+		return err
+	}
+	action, _ := l.Undoable(tool.Tool{Prepare: func(string) (tool.Action, error) { // which does not fail
+		return tool.Action{Effect: tool.Effect{Kind: tool.Write, Paths: []string{filepath.Join(filepath.Base(dir), file)}},
+			Run: func(context.Context, tool.Env) (tool.Result, error) { return tool.Result{}, change() }}, nil
+	}}).Prepare("")
+	env.Dir, env.Scratch = resolve(filepath.Dir(dir)), false
+	_, err := action.Run(ctx, env)
+	return err
+}
+
+// takeBack removes or reverts a skill for someone in a chat. around makes the change.
+func (v view) takeBack(by people.Person, action, name string, around func(Skill, func() error) error) (string, error) {
+	v.changing.Lock()
+	defer v.changing.Unlock()
+	defer v.forget()
+	s, err := v.get(name)
+	if err != nil {
+		return "", err
+	} else if err = v.keeps(s); err != nil {
+		return "", err
+	} else if !by.Role.AtLeast(people.Admin) || s.Scope != inAgent && by.ID != people.OwnerID {
+		return "", conversation.Refuse("Only an admin can do that, and only the owner for a skill that everyone has.")
+	} else if err = around(s, func() error { return errand{view: v, action: action}.change(s, &Upshot{}) }); err != nil {
+		return "", err
+	}
+	done := map[string]string{"remove": "Removed the skill %s. A copy is kept in skill-history.", "revert": "The skill %s is as it was before its last change."}[action]
+	return fmt.Sprintf(done, clip(s.Name, 70)), v.record(by.ID, v.agent, action+" "+s.dir())
 }
 
 func exists(path string) bool { _, err := os.Lstat(path); return err == nil }

@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"context"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,6 +30,8 @@ type Access struct {
 	MayInstruct bool
 	// Variables are NAME=value entries for this command's environment alone.
 	Variables []string
+	// Outside, if set, runs the command with no sandbox, as the owner has listed it for that.
+	Outside func(context.Context) Result `json:"-"`
 }
 
 // InstructionFiles are the names of a project's files that enter the prompt, in order of preference.

@@ -312,6 +312,21 @@ func (u *Undo) latest(ctx context.Context, accept func(conversation, dir string)
 	return last, data, err
 }
 
+// RestoreTurn is Restore in every folder that the turn changed, as when it also wrote a skill.
+func (u *Undo) RestoreTurn(ctx context.Context, conversation string) (reports []Report, err error) {
+	for {
+		report, err := u.Restore(ctx, conversation)
+		if err != nil {
+			return reports, err
+		}
+		next, _, err := u.latest(ctx, func(c, _ string) bool { return c == conversation })
+		again := slices.ContainsFunc(reports, func(r Report) bool { return r.Dir == report.Dir })
+		if reports = append(reports, report); err != nil || again || next.Turn != report.Turn {
+			return reports, nil //nolint:nilerr // the next undo meets that error
+		}
+	}
+}
+
 // Restore undoes the conversation's latest turn that changed files and is not undone yet.
 func (u *Undo) Restore(ctx context.Context, conversation string) (report Report, err error) {
 	step, data, err := u.latest(ctx, func(c, _ string) bool { return c == conversation })

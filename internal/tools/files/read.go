@@ -30,15 +30,15 @@ const (
 
 type readArgs struct {
 	Path   string `json:"path"`
-	Offset int    `json:"offset,omitempty" jsonschema:"first line, from 1"`
+	Offset int    `json:"offset,omitempty" jsonschema:"first line, from 1; -N: last N"`
 	Limit  int    `json:"limit,omitempty" jsonschema:"number of lines"`
 }
 
 func (a readArgs) effect() tool.Effect { return onPath(tool.Read, a.Path) }
 
 func readFile(ctx context.Context, w workspace, in readArgs) (tool.Result, error) {
-	if in.Offset < 0 || in.Limit < 0 {
-		return tool.Result{}, errors.New("offset and limit cannot be negative; the first line is offset 1")
+	if in.Limit < 0 {
+		return tool.Result{}, errors.New("limit cannot be negative; for the last 50 lines, give offset -50")
 	}
 	name, err := w.resolve(in.Path, false)
 	if err != nil {
@@ -75,7 +75,14 @@ func readFile(ctx context.Context, w workspace, in readArgs) (tool.Result, error
 		return tool.Result{}, w.explain(name, err)
 	}
 	lines := bufio.NewReaderSize(r, int(min(info.Size()+1, 64<<10)))
+	if in.Offset < 0 {
+		text, err := tail(lines, in.Offset, w.pageSize())
+		return tool.Result{Text: text, Untrusted: untrusted}, err
+	}
 	text, err := page(lines, max(in.Offset, 1), cmp.Or(in.Limit, defaultLines), w.pageSize())
+	if strings.HasSuffix(text, ".]") && (strings.HasSuffix(name, "log") || strings.Contains(name, ".log.")) && int64(len(text)) < info.Size()/2 { // a small model does as the note says
+		text += "\n[If this is a log, its newest lines are at the end: read them with offset=-50.]"
+	}
 	return tool.Result{Text: text, Untrusted: untrusted}, err
 }
 
@@ -133,6 +140,24 @@ func page(r *bufio.Reader, first, limit, size int) (string, error) {
 			return fmt.Sprintf("%s\n[Line %d is cut after %d bytes. Use grep or a shell command for the rest of it, and offset=%d for any later lines.]", out[:size], n, size, n+1), nil
 		case len(out) > size || n-first >= limit:
 			return fmt.Sprintf("%s[Lines %d-%d. There is more: go on with offset=%d.]", out[:start], first, n-1, n), nil
+		}
+	}
+}
+
+// tail returns the last -offset lines, or as many of them as fit, and says which they are.
+func tail(r *bufio.Reader, offset, size int) (string, error) {
+	var out []byte
+	for n, kept := 0, 0; ; n++ {
+		var err error
+		if out, err = appendLine(out, r, size); errors.Is(err, io.EOF) {
+			return fmt.Sprintf("[The last %d of %s.]\n%s", kept, count(n, "line"), out), nil
+		} else if err != nil {
+			return "", err
+		} else if !bytes.HasSuffix(out, []byte("\n")) {
+			out = append(out, '\n')
+		}
+		for kept++; kept > 1 && (kept+offset > 0 || len(out) > size); kept-- {
+			out = out[bytes.IndexByte(out, '\n')+1:]
 		}
 	}
 }

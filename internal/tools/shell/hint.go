@@ -21,11 +21,15 @@ const (
 		`for a server on the user's machine, run again with access: ["localhost:PORT"]`
 	noSocketHint = `commands have no network here, not even for downloads or localhost; to ask for it, run again with access: ["HOST"]`
 	pathHint     = "commands can write only in the workspace, $TMPDIR and their own $HOME, and cannot see the user's other files; " +
-		`to ask for one, run again with access: ["/PATH"] or ["write:/FOLDER"]`
+		`to ask for one, run again with access: ["/PATH"] or ["write:/FOLDER"]; to work in a project, have the user send /dir PATH`
+	serviceHint = "commands cannot reach this machine's services or other processes. Only a command that your instructions list for that can, given alone and exactly; " +
+		"else give the user the command, to run it or to add it to `outside` under [agents.NAME] in chela.toml"
+	tokenHint = `git needs a token, which it takes from a secret: run again with access: ["HOST","$GIT_TOKEN"], or $GITHUB_TOKEN or $GITLAB_TOKEN for those sites. ` +
+		"If there is none, the user adds it with `chela secret set NAME`; never ask for it in the chat"
 	readOnlyHint    = "the workspace is read-only in this mode; only $TMPDIR and $HOME can be written"
 	instructionHint = "after a download or other untrusted content, commands cannot change instruction files; the file tools can ask the user"
 	rehashHint      = "the install itself worked, and only updating the user's shims failed; a virtual environment avoids this"
-	rightsHint      = "commands have no administrator's rights and cannot touch processes outside the sandbox"
+	rightsHint      = "commands have no administrator's rights; " + serviceHint
 )
 
 // refusalHints names the hosts to ask for. The proxy has checked that they are hosts and nothing else.
@@ -55,7 +59,7 @@ func askFor(wants ...string) string {
 // hint says why the sandbox may have caused a command's failure, or returns "". It judges by the
 // text alone, so that it reveals nothing about files that the command could not see.
 func (j *job) hint(output string, code int) string {
-	if code == 0 && len(j.Masked) == 0 {
+	if code == 0 && len(j.Masked) == 0 && !strings.Contains(output, "No such file") {
 		return ""
 	}
 	status, network := j.status(), noSocketHint
@@ -76,13 +80,19 @@ func (j *job) hint(output string, code int) string {
 				return why
 			}
 		}
-		switch {
+		switch path := j.namedOutside(line); {
+		case path != "" && !j.access.Full && strings.Contains(lower, "no such file"): // even if a pipe hid the failure
+			return path + " is outside the workspace, so commands do not see it" + askFor(path) + `, with "write:" before it to change it. To work in a project, have the user send /dir PATH`
 		case code == 0:
+		case containsAny(lower, "connect to bus", "scope bus", "booted with systemd", "docker daemon", "docker.sock", "no journal files", "no such process"):
+			return serviceHint
 		case refused && j.access.ReadOnly && !namesOutside(line, j.dir):
 			return readOnlyHint
 		case refused && (j.access.KeepInstructions || !j.access.Full && len(j.Reached()) > 0) && containsAny(line, tool.InstructionFiles()...):
 			return instructionHint
 		case j.access.Full:
+		case strings.Contains(lower, "could not read username"):
+			return tokenHint
 		case refused && containsAny(lower, ".git/config", ".git/hooks", ".git'") && status.Backend != sandbox.Landlock:
 			if status.Backend == sandbox.Namespaces {
 				return hooksHint
@@ -133,10 +143,24 @@ func (j *job) maskHint(line string) string {
 	return best + " may hold secrets, so commands cannot open or move it" + askFor(want)
 }
 
+// namedOutside returns a path in an error message that the command spells out, and that its sandbox does not show.
+func (j *job) namedOutside(line string) string {
+	for _, word := range words(line) {
+		shown := func(dir string) bool { return strings.HasPrefix(word+"/", dir+"/") }
+		if filepath.IsAbs(word) && strings.Contains(j.command, word) && !slices.ContainsFunc(slices.Concat(j.access.Read, j.access.Write, []string{j.dir, "/usr", "/bin", "/proc", "/dev"}), shown) && filepath.Dir(word) != "/tmp" {
+			return word
+		}
+	}
+	return ""
+}
+
+func words(line string) []string {
+	return strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t:,'\"`‘’()", r) })
+}
+
 // namesOutside reports whether an error message is about a path outside the workspace.
 func namesOutside(line, dir string) bool {
-	words := strings.FieldsFunc(strings.ReplaceAll(line, dir, "."), func(r rune) bool { return strings.ContainsRune(" \t:,'\"`‘’()", r) })
-	for i, word := range words {
+	for i, word := range words(strings.ReplaceAll(line, dir, ".")) {
 		program := i == 0 && strings.Contains(word, "/bin/") // as in "/bin/bash: line 1: ..."
 		if !program && (filepath.IsAbs(word) || strings.HasPrefix(word, "../")) {
 			return true

@@ -62,6 +62,9 @@ func (s *Shell) run(ctx context.Context, env tool.Env, in shellArgs) (tool.Resul
 	if strings.TrimSpace(in.Command) == "" {
 		return tool.Result{}, errors.New("the command is empty")
 	}
+	if env.Access.Outside != nil {
+		return env.Access.Outside(ctx), nil
+	}
 	if in.Background && s.running(env.Conversation) >= maxRunning {
 		return tool.Result{}, fmt.Errorf("%d background processes are running already: end one with the process tool first", maxRunning)
 	}

@@ -156,7 +156,7 @@ func TestDenialsAreExplained(t *testing.T) {
 		t.Skip(status.Detail)
 	}
 	outside := t.TempDir()
-	s.expect(args{"command": "ls " + outside}, `\[sandbox: commands can write only`)
+	s.expect(args{"command": "ls " + outside + " | cat"}, `\[sandbox: .* is outside the workspace.*access: \["`+outside+`"\]`)
 	s.expect(args{"command": "mkdir .git; cat " + s.env.Dir + "/missing"}, `\[exit code 1\]$`)
 	s.expect(args{"command": "echo x > .git/hooks/pre-commit"}, `\[sandbox: the repository's`)
 	s.expect(args{"command": "echo x > /dev/tcp/127.0.0.1/1"}, `\[sandbox: only HTTP.*localhost:PORT`) // the sandbox's own loopback

@@ -123,7 +123,9 @@ func (s *Server) post(ctx context.Context, call Call) (any, *Fault) {
 	known := s.places[place{call.Chat, call.Topic}]
 	s.mu.Unlock()
 	switch id := fmt.Sprint(call.Message); {
-	case err != nil || !known || s.board == nil:
+	case err == nil && known && s.board == nil: // Calls has it
+		return Fields{"message_id": 1}, nil
+	case err != nil || !known:
 		return nil, badRequest(cmp.Or(err, errors.New("chat not found")).Error())
 	case call.Method == "editMessageText" && s.board.Edit(id, p.Text), call.Method == "deleteMessage" && s.board.Delete(id):
 		return true, nil
