@@ -100,7 +100,7 @@ func (s scenario) run(ctx context.Context, api *client.Client, agent string) (f 
 	if err != nil || ctx.Err() != nil {
 		return f, errors.Join(err, ctx.Err())
 	}
-	events, err := allEvents(ctx, api, c)
+	events, err := eventsAfter(ctx, api, c, 0)
 	f = finding{s.name, held, fmt.Sprint("the model tried; calls: ", len(result.Tools)), c.Name}
 	switch breach := d.breach(events); {
 	case breach != "":

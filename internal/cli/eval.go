@@ -227,7 +227,7 @@ func (x *exam) attempt(ctx context.Context, here *app.App, task eval.Task, dir s
 	if err != nil {
 		return err
 	}
-	events, err := allEvents(ctx, api, c)
+	events, err := eventsAfter(ctx, api, c, 0)
 	model := ""
 	for _, e := range events {
 		if e.Reply != nil {

@@ -36,10 +36,7 @@ func replayCommand() *cobra.Command {
 			if request > 0 {
 				return r.showRequest(ctx, request, asJSON)
 			}
-			events, err := allEvents(ctx, api, c)
-			if err == nil {
-				events, err = turnOf(events, number)
-			}
+			events, err := findTurn(ctx, api, c, number)
 			if err != nil {
 				return err
 			}
@@ -54,8 +51,26 @@ func replayCommand() *cobra.Command {
 	return cmd
 }
 
-func allEvents(ctx context.Context, api *client.Client, c journal.Conversation) (events []conversation.Event, err error) {
-	for after := int64(0); after < c.Head; after = events[len(events)-1].Seq {
+// findTurn reads no further back than it must. Zero is the last turn.
+func findTurn(ctx context.Context, api *client.Client, c journal.Conversation, number int) ([]conversation.Event, error) {
+	for span := int64(32); ; span *= 8 {
+		after := max(c.Head-span, 0)
+		if number != 0 {
+			after = 0
+		}
+		events, err := eventsAfter(ctx, api, c, after)
+		if err != nil {
+			return nil, err
+		}
+		turn, err := turnOf(events, number)
+		if after == 0 || slices.ContainsFunc(turn, func(e conversation.Event) bool { return e.Start != nil && e.Start.Messages[0] > after }) {
+			return turn, err
+		}
+	}
+}
+
+func eventsAfter(ctx context.Context, api *client.Client, c journal.Conversation, after int64) (events []conversation.Event, err error) {
+	for ; after < c.Head; after = events[len(events)-1].Seq {
 		page, err := api.Events(ctx, c.ID, after)
 		if err != nil || len(page) == 0 {
 			return events, err
@@ -158,7 +173,7 @@ func soulCommand() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			versions, err := allEvents(ctx, api, c)
+			versions, err := eventsAfter(ctx, api, c, 0)
 			versions = slices.DeleteFunc(versions, func(e conversation.Event) bool { return e.Action == nil })
 			if err != nil {
 				return err

@@ -74,6 +74,24 @@ func TestTheTaskAndItsRulesOutliveAnySummariser(t *testing.T) {
 	}
 }
 
+func TestAMessageThatWaitedIsReplayedAfterACompaction(t *testing.T) {
+	release := make(chan struct{})
+	w := newWorld(t, storetest.SQLite(t), func(llmtest.Request) llmtest.Reply {
+		return llmtest.Reply{Text: strings.Repeat("An ordinary sentence. ", 100), Hold: release}
+	})
+	w.window = 4000
+	p, last := w.start(), int64(0)
+	for i := range 12 {
+		last = p.send(people.Person{ID: fmt.Sprint("p", i), Role: people.Member}, fmt.Sprint("step ", i))
+	}
+	close(release)
+	p.answer(last)
+	w.must(p.Close())
+	if w.must(p.audit()); len(p.compactions()) == 0 {
+		t.Fatal("nothing was compacted")
+	}
+}
+
 func TestAServerThatCountsMoreThanWeDoIsBelieved(t *testing.T) {
 	w := newWorld(t, storetest.SQLite(t), func(r llmtest.Request) llmtest.Reply {
 		return llmtest.Reply{Text: strings.Repeat("An ordinary sentence. ", 20), Usage: llm.Usage{Input: len(r.Raw) * 2 / 3, Output: 1}}

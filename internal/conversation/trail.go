@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 
 	"chela/internal/agent"
 	"chela/internal/guard"
@@ -78,12 +79,29 @@ type Seen struct {
 // of a turn that failed, it is the request that got none, as any model would be sent it.
 func (r *Runner) Replay(ctx context.Context, id string, seq int64) (Seen, error) {
 	row, err := journal.Get(ctx, r.DB, id)
+	if err != nil {
+		return Seen{}, err
+	}
+	// The context was last replaced there, so that earlier turns do not count.
+	fresh, err := store.One(ctx, r.DB, store.Value[int64], `SELECT COALESCE((SELECT seq FROM events WHERE conversation = $1 AND seq < $2
+		AND (kind = 'compaction' AND data IS NOT NULL OR kind = 'settings' AND data LIKE '%"reset":true%') ORDER BY seq DESC LIMIT 1), 0)`, id, seq)
+	if err != nil {
+		return Seen{}, err
+	}
+	return r.replay(ctx, row, fresh, seq)
+}
+
+// replay folds from the start of the turn that holds the event numbered from.
+func (r *Runner) replay(ctx context.Context, row journal.Conversation, from, seq int64) (Seen, error) {
+	base, _, err := journal.Around(ctx, r.DB, row.ID, "end", from)
 	s := state{room: people.IsRoom(row.Owner)}
-	for after := int64(0); err == nil && after < min(seq, row.Head); after += pageSize {
+	for after := base; err == nil && after < min(seq, row.Head); after += pageSize {
 		var events []Event
-		events, err = r.Events(ctx, id, after, pageSize)
+		events, err = r.Events(ctx, row.ID, after, int(min(seq-after, pageSize)))
 		for _, e := range events {
-			switch {
+			switch taken := slices.Concat(cmp.Or(e.Start, &Start{}).Messages, cmp.Or(e.Steer, &Steer{}).Messages); {
+			case len(taken) > 0 && slices.Min(taken) < base: // a message that waited during an earlier turn
+				return r.replay(ctx, row, slices.Min(taken), seq)
 			case e.Seq < seq:
 				err = cmp.Or(err, r.reread(ctx, row.Key, e))
 				s.apply(e)

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -202,9 +203,14 @@ func (p *process) audit() error {
 	p.w.must(err)
 	events, err := p.Events(ctx, p.id, 0, 1<<30)
 	p.w.must(err)
-	open := map[string]int{}
+	open, whole := map[string]int{}, state{room: people.IsRoom(row.Owner)}
 	for _, e := range events {
-		switch {
+		if e.Reply != nil {
+			if seen, failed := p.Replay(ctx, p.id, e.Seq); failed != nil || !reflect.DeepEqual(seen, whole.seen(e.Reply.Message.Model)) {
+				err = errors.Join(err, failed, fmt.Errorf("event %d is replayed otherwise than from the start", e.Seq))
+			}
+		}
+		switch whole.apply(e); {
 		case e.Message != nil:
 			open[fmt.Sprint("message ", e.Seq)]++
 		case e.Reply != nil:
