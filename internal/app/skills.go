@@ -19,7 +19,7 @@ func (c SkillsConfig) secrets() []string { return []string{c.Token} }
 func (a *App) openSkills() {
 	// This is the shell that the process tool and /stop know, and it is wrapped for undo.
 	shell := a.runner.Tools[slices.IndexFunc(a.runner.Tools, func(t tool.Tool) bool { return t.Name == "shell" })]
-	library := skill.New(skill.Options{Runner: a.runner, Shell: shell, Undoable: a.undo.Wrap, Terms: memory.Terms, Version: Version(),
+	library := skill.New(skill.Options{Runner: a.runner, Shell: shell, Undoable: a.undo.Wrap, Splitter: memory.Splitter, Version: Version(),
 		Settings: func() skill.Config { return skill.Config(a.live.current().Skills) }})
 	a.skills = library
 	a.runner.Extend(library.Offer)

@@ -67,7 +67,7 @@ func eachWorld(t *testing.T, test func(*world)) {
 		runner, err := conversation.New(conversation.Options{DB: db, Agents: agents, Models: w, Tools: []tool.Tool{shell}, Ledger: &cost.Ledger{DB: db}, Guard: guardtest.New(db, w.home, true), RunDir: filepath.Join(w.home, "run")})
 		w.must(err)
 		keeper := facts.New(facts.Options{Runner: runner, Store: memory.New(db), Settings: func() facts.Config { return facts.Config{Manual: true} }, NoTurns: true})
-		skills := skill.New(skill.Options{Runner: runner, Shell: shell, Terms: memory.Terms, Settings: func() skill.Config { return skill.Config{} }})
+		skills := skill.New(skill.Options{Runner: runner, Shell: shell, Splitter: memory.Splitter, Settings: func() skill.Config { return skill.Config{} }})
 		runner.Extend(skills.Offer)
 		w.Learner = New(Options{Runner: runner, Facts: keeper, Skills: skills, Settings: func() Config { return Config{} }})
 		w.now = func() time.Time { return time.Now().Add(w.ahead) }

@@ -140,6 +140,22 @@ type Filter struct {
 	Limit, Offset            int
 }
 
+// Leading returns the valid entries of a kind that rank first on each shelf, by an SQL order over their columns, and
+// besides them all of which the condition always holds. The others never leave the database.
+func (s *Store) Leading(ctx context.Context, scope Scope, kind Kind, always, order string, limit int) (entries []Entry, err error) {
+	const valid = `SELECT seq FROM memories WHERE seq BETWEEN $1 AND $2 AND NOT archived AND (until = $3 OR until > $4) AND `
+	shelves, err := s.shelves(ctx, scope, []Kind{kind})
+	for i := 0; i < len(shelves) && err == nil; i++ {
+		var found []Entry
+		first := shelves[i].id << slotBits
+		found, err = store.All(ctx, s.db, scanEntry, `SELECT `+columns+` FROM memories WHERE seq IN (`+valid+`(`+always+`)
+			UNION ALL SELECT seq FROM (`+valid+`NOT (`+always+`) ORDER BY `+order+` LIMIT $5) AS best) ORDER BY seq`,
+			first, first+shelves[i].slots, int64(never), time.Now().UnixMicro(), limit)
+		entries = append(entries, found...)
+	}
+	return entries, err
+}
+
 // List returns entries grouped by owner, agent and kind, and within those in the order first put.
 func (s *Store) List(ctx context.Context, scope Scope, f Filter) ([]Entry, error) {
 	shelves, err := s.shelves(ctx, scope, f.Kinds)
@@ -158,7 +174,7 @@ func (s *Store) List(ctx context.Context, scope Scope, f Filter) ([]Entry, error
 		})
 		order += ` DESC`
 	}
-	where = ` FROM memories WHERE ` + where + ` AND $3 IN (thread, '') AND $4 IN (bucket, '') AND substr(id, 1, length($5)) = $5
+	where = ` FROM memories WHERE ` + where + ` AND $3 IN (thread, '') AND $4 IN (bucket, '') AND ($5 = '' OR substr(id, 1, length($5)) = $5)
 		AND ($6 OR NOT archived AND (until = ` + strconv.FormatInt(never, 10) + ` OR until > $7))`
 	entries, left, skip := []Entry{}, int64(f.Limit), int64(max(f.Offset, 0))
 	if left <= 0 {

@@ -15,9 +15,15 @@ import (
 
 // Terms returns the content terms of text as the index has them, in order and with repeats:
 // stems of words, and the characters and pairs of characters of scripts without spaces.
-func Terms(text string) (terms []string) {
-	new(reader).scan(fold(text), func(t token) { terms = append(terms, t.text) })
-	return terms
+func Terms(text string) []string { return Splitter()(text) }
+
+// Splitter returns Terms for one goroutine with many texts, whose words it stems only once.
+func Splitter() func(string) []string {
+	var r reader
+	return func(text string) (terms []string) {
+		r.scan(fold(text), func(t token) { terms = append(terms, t.text) })
+		return terms
+	}
 }
 
 // fold removes differences of case, of width and of Latin accents.

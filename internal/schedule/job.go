@@ -288,7 +288,7 @@ func (j *Job) clock(t time.Time) string {
 	if j.Schedule != nil {
 		name = j.Schedule.Zone
 	}
-	zone, err := when.Zone(cmp.Or(name, when.LocalZone()))
+	zone, err := when.Zone(name)
 	if err != nil {
 		zone = time.UTC
 	}

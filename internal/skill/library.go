@@ -45,8 +45,8 @@ type Options struct {
 	Shell tool.Tool
 	// Undoable, if set, has what a tool changes recorded for undo.
 	Undoable func(tool.Tool) tool.Tool
-	// Terms splits text for a search.
-	Terms func(string) []string
+	// Splitter returns what splits the texts of one search into terms.
+	Splitter func() func(string) []string
 	// Version is the program's. What another one noted of the manuals is not used.
 	Version string
 	// Unread lets a skill's commands run before its manual is read. Only an evaluation sets it, to measure that rule.
@@ -206,10 +206,11 @@ func (v view) get(name string) (Skill, error) {
 
 // search ranks by the rarity of the words that match, and counts those of a name most.
 func (l *Library) search(all []Skill, query string, limit int) []Skill {
-	terms := slices.Compact(slices.Sorted(slices.Values(l.Terms(clip(query, 500)))))
+	split, spaced := l.Splitter(), strings.NewReplacer("-", " ", "_", " ")
+	terms := slices.Compact(slices.Sorted(slices.Values(split(clip(query, 500)))))
 	weights, spread, scores := make([][]float64, len(all)), make([]float64, len(terms)), map[string]float64{}
 	for i, s := range all {
-		name, about := l.Terms(strings.NewReplacer("-", " ", "_", " ").Replace(s.Name)), l.Terms(s.Description+" "+s.entry.Keywords)
+		name, about := split(spaced.Replace(s.Name)), split(s.Description+" "+s.entry.Keywords)
 		weights[i] = make([]float64, len(terms))
 		for t, term := range terms {
 			if slices.Contains(name, term) {

@@ -271,8 +271,9 @@ func (k *Keeper) remember(ctx context.Context, by conversation.Caller, d Draft) 
 	if err != nil {
 		return e, "", err
 	}
+	said := wording(e.Text)
 	if i := slices.IndexFunc(known, func(f memory.Entry) bool {
-		return f.Owner == e.Owner && wording(f.Text) == wording(e.Text) && extraOf(f).Due.Equal(x.Due) && (entries == nil || f.ID == e.ID && f.Bucket == e.Bucket)
+		return f.Owner == e.Owner && wording(f.Text) == said && extraOf(f).Due.Equal(x.Due) && (entries == nil || f.ID == e.ID && f.Bucket == e.Bucket)
 	}); i >= 0 {
 		same := with(known[i], func(was *extra) {
 			was.From, was.Lesson = append(was.From, d.from...), was.Lesson && (d.lesson || e.Untrusted != "")

@@ -282,7 +282,7 @@ func (f *file) write() error {
 	return textfile.Write(root, filepath.Base(f.path), pack(out), mode)
 }
 
-// syncFiles takes in a person's edits, and then shows the store's changes. It returns each file's lines, and the scope's facts.
+// syncFiles takes in a person's edits, and then shows the store's changes. It returns each file's lines, and the scope's candidates.
 func (k *Keeper) syncFiles(ctx context.Context, scope memory.Scope) (lines [2][]line, all []memory.Entry, err error) {
 	lock := flock.New(filepath.Join(k.Runner.Agents.Folder(scope.Agent), ".memory.lock"))
 	defer lock.Close()
@@ -296,12 +296,12 @@ func (k *Keeper) syncFiles(ctx context.Context, scope memory.Scope) (lines [2][]
 		}
 	}
 	if errors.Is(unlocked, context.DeadlineExceeded) { // a frozen process must hold up no turn, and a later sync does the rest
-		all, err = k.facts(ctx, scope, false)
+		all, err = k.candidates(ctx, scope)
 		return [2][]line{files[0].lines, files[1].lines}, all, err
 	} else if err := k.takeEdits(ctx, scope, files); err != nil {
 		return lines, nil, err
 	}
-	if all, err = k.facts(ctx, scope, false); err != nil {
+	if all, err = k.candidates(ctx, scope); err != nil {
 		return lines, nil, err
 	}
 	// A file that cannot be written is shown again at the next sync, and the prompt does not wait for that.

@@ -202,3 +202,21 @@ func TestAHeadingSetsTheBucketAndALinePutBackStays(t *testing.T) {
 	w.expect(w.say("a", "/memory"), "identity 1, other 1, rules 1, values 1")
 	w.expect(w.read(userFile), whole)
 }
+
+func TestAmongManyFactsThePromptHasTheFirstInRankAndAllThatIsPinned(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, db *store.DB) {
+		w := newWorld(t, db)
+		scope := scopeOf(w.by)
+		many := []memory.Entry{{Text: "pinned though idle", Bucket: "other", Pinned: true}, {Text: "first in rank", Bucket: "identity", Confidence: 0.1}}
+		for n := range 900 {
+			many = append(many, memory.Entry{Text: fmt.Sprint("a project of the number ", n, "."), Bucket: []string{"projects", "other", "rules"}[n%3],
+				Confidence: float64(n) / 1000, Untrusted: []string{"", "", "a page"}[n%3]})
+		}
+		for i := range many {
+			many[i].Kind, many[i].Agent, many[i].Owner = memory.Fact, scope.Agent, scope.Audience
+		}
+		w.must(w.put(scope, many...))
+		w.say("a", "hello")
+		w.expect(w.system(), "pinned though idle", "first in rank", "number 897.", "number 750.", "!number 0.", "!number 898.", "!number 899.")
+	})
+}

@@ -52,6 +52,13 @@ func core(all []memory.Entry, owner string) (chosen []memory.Entry) {
 	return chosen
 }
 
+// candidates returns every lesson, and as many of the facts that core ranks first as could fit.
+func (k *Keeper) candidates(ctx context.Context, scope memory.Scope) ([]memory.Entry, error) {
+	return k.Store.Leading(ctx, scope, memory.Fact, `pinned OR data LIKE '%"written"%' OR data LIKE '%"lesson"%'`,
+		`untrusted <> '', CASE bucket WHEN 'identity' THEN 0 WHEN 'preferences' THEN 1 WHEN 'values' THEN 2 WHEN 'rules' THEN 3
+		WHEN 'other' THEN 5 WHEN '' THEN 5 ELSE 4 END, confidence DESC, since DESC, id`, coreTokens/5)
+}
+
 // standing is a scope's part of the prompt, as of one sync.
 type standing struct {
 	at    time.Time
@@ -112,7 +119,7 @@ func (k *Keeper) sync(ctx context.Context, scope memory.Scope) (s *standing, err
 		files, all, err = k.syncFiles(ctx, scope)
 		copy(parts[:], files[:])
 	} else {
-		all, err = k.facts(ctx, scope, false)
+		all, err = k.candidates(ctx, scope)
 		for _, e := range core(all, scope.Audience) {
 			parts[1] = place(parts[1], e)
 		}
