@@ -62,12 +62,12 @@ func learnCommand() *cobra.Command {
 		return l.print(s, s.Markdown(), err)
 	})
 	add("export", "Print turns with their rewards as JSON Lines", func(ctx context.Context, api *client.Client, _ []string) error {
-		for offset := 0; ; {
-			page, err := client.Do[learn.TrajectoryPage](ctx, api, http.MethodGet, fmt.Sprint("/api/learning/trajectories", l.query(), "&offset=", offset), nil)
+		for after := int64(0); ; {
+			page, err := client.Do[learn.TrajectoryPage](ctx, api, http.MethodGet, fmt.Sprint("/api/learning/trajectories", l.query(), "&after=", after), nil)
 			for _, t := range page.Trajectories {
 				err = errors.Join(err, printJSON(t))
 			}
-			if offset = page.Next; err != nil || offset == 0 {
+			if after = page.Next; err != nil || after == 0 {
 				return err
 			}
 		}

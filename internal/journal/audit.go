@@ -36,17 +36,32 @@ type Filter struct {
 	Until        time.Time `query:"until" doc:"Events of this very moment count too"`
 }
 
-const selectEntries = `SELECT c.id, c.agent, c.owner, c.name, e.seq, e.at, e.kind, e.data, e.salt, e.digest, e.hash
-	FROM conversations c JOIN events e ON e.conversation = c.id
-	WHERE ($1 = '' OR LOWER(e.data) LIKE LOWER($1) ESCAPE '!') AND ($2 = '' OR e.kind = $2) AND ($3 = '' OR c.agent = $3)
-	AND ($4 = '' OR c.name = $4 OR c.id = $4) AND e.at >= $5 AND e.at <= $6 `
+// frequent is the kinds that every turn has. The index events_rare holds all the others, and so costs a turn nothing.
+const frequent = `('message', 'start', 'prompt', 'recall', 'reply', 'call', 'result', 'end')`
+
+func selectEntries(db *store.DB) string {
+	return `SELECT c.id, c.agent, c.owner, c.name, e.seq, e.at, e.kind, e.data, e.salt, e.digest, e.hash
+		FROM conversations c JOIN events e ON e.conversation = c.id WHERE ($2 = '' OR e.kind = $2) AND e.at >= $5 AND e.at <= $6
+		AND ($3 = '' OR c.agent = $3) AND ($4 = '' OR c.name = $4 OR c.id = $4) AND ($1 = '' OR e.data ` + anyCase(db) + ` $1 ESCAPE '!') `
+}
+
+// anyCase is the operator that matches a pattern in any letter case.
+func anyCase(db *store.DB) string {
+	if db.Shared() {
+		return "ILIKE"
+	}
+	return "LIKE"
+}
+
+func (f Filter) until() int64 {
+	if f.Until.IsZero() {
+		return math.MaxInt64
+	}
+	return f.Until.UnixMilli()
+}
 
 func (f Filter) args(more ...any) []any {
-	until := int64(math.MaxInt64)
-	if !f.Until.IsZero() {
-		until = f.Until.UnixMilli()
-	}
-	return append([]any{like(f.Text), f.Kind, f.Agent, f.Conversation, max(f.Since.UnixMilli(), 0), until}, more...)
+	return append([]any{like(f.Text), f.Kind, f.Agent, f.Conversation, max(f.Since.UnixMilli(), 0), f.until()}, more...)
 }
 
 // like returns the pattern for a text as a payload spells it, or nothing for none.
@@ -72,24 +87,37 @@ func scanEntry(row store.Row) (e Entry, err error) {
 	return e, err
 }
 
-// Search returns the latest events that match, the latest first. An index by time would slow every
+// Search returns the latest events that match, the latest first. An index of all events by time would slow every
 // append, so it reads the conversations from their ends, until those that are left fell silent too early to count.
 func Search(ctx context.Context, db *store.DB, f Filter, limit int) ([]Entry, error) {
-	all, err := store.All(ctx, db, scanConversation, selectConversations+`WHERE head > 0 AND ($1 = '' OR agent = $1)
-		AND ($2 = '' OR name = $2 OR id = $2) ORDER BY due IS NULL, updated_at DESC`, f.Agent, f.Conversation)
-	found := []Entry{}
-	for i := 0; i < len(all) && err == nil; i++ {
-		if c := all[i]; !c.Busy && (c.Updated.Before(f.Since) || len(found) == limit && c.Updated.Before(found[limit-1].Time)) {
-			break
+	if f.Kind != "" && !strings.Contains(frequent, "'"+f.Kind+"'") {
+		return store.All(ctx, db, scanEntry, selectEntries(db)+`AND e.kind = $2 AND e.kind NOT IN `+frequent+` ORDER BY e.at DESC, e.seq DESC LIMIT $7`, f.args(limit)...)
+	}
+	found, seen, query := []Entry{}, map[string]bool{}, selectEntries(db)+`AND c.id = $7 ORDER BY e.seq DESC LIMIT $8`
+	for most := limit + 16; ; most *= 16 {
+		all, err := store.All(ctx, db, scanConversation, selectConversations+`WHERE id IN (SELECT id FROM conversations c WHERE head > 0 AND ($1 = '' OR agent = $1)
+			AND ($2 = '' OR name = $2 OR id = $2) AND (updated_at <= $3 OR (SELECT at FROM events WHERE conversation = c.id AND seq = 1) <= $3)
+			ORDER BY due IS NULL, updated_at DESC LIMIT $4) ORDER BY due IS NULL, updated_at DESC`, f.Agent, f.Conversation, f.until(), most)
+		for i := 0; i < len(all) && err == nil; i++ {
+			if c := all[i]; !c.Busy && c.Updated.Before(f.Since) {
+				return found, nil
+			} else if seen[c.ID] {
+				continue
+			}
+			var more []Entry
+			if more, err = store.All(ctx, db, scanEntry, query, f.args(all[i].ID, limit)...); len(more) > 0 {
+				found = append(found, more...)
+				slices.SortStableFunc(found, func(a, b Entry) int { return b.Time.Compare(a.Time) })
+				found = found[:min(len(found), limit)]
+			}
+			if seen[all[i].ID] = true; len(found) == limit {
+				f.Since = found[limit-1].Time
+			}
 		}
-		var more []Entry
-		if more, err = store.All(ctx, db, scanEntry, selectEntries+`AND c.id = $7 ORDER BY e.seq DESC LIMIT $8`, f.args(all[i].ID, limit)...); len(more) > 0 {
-			found = append(found, more...)
-			slices.SortStableFunc(found, func(a, b Entry) int { return b.Time.Compare(a.Time) })
-			found = found[:min(len(found), limit)]
+		if err != nil || len(all) < most {
+			return found, err
 		}
 	}
-	return found, err
 }
 
 // Around returns the numbers of the last event of a kind before seq, and of the first from seq on. Zero stands for none.
@@ -104,7 +132,7 @@ func Around(ctx context.Context, db *store.DB, id, kind string, seq int64) (befo
 func Each(ctx context.Context, db *store.DB, f Filter, c Conversation, after int64, see func(Entry) error) error {
 	const page = 500
 	for ; after < c.Head; after += page {
-		entries, err := store.All(ctx, db, scanEntry, selectEntries+`AND c.id = $7 AND e.seq > $8 AND e.seq <= $9 ORDER BY e.seq`, f.args(c.ID, after, min(after+page, c.Head))...)
+		entries, err := store.All(ctx, db, scanEntry, selectEntries(db)+`AND c.id = $7 AND e.seq > $8 AND e.seq <= $9 ORDER BY e.seq`, f.args(c.ID, after, min(after+page, c.Head))...)
 		for i := 0; i < len(entries) && err == nil; i++ {
 			err = see(entries[i])
 		}

@@ -91,7 +91,7 @@ func Read(ctx context.Context, db *store.DB, id string, after int64, limit int) 
 // Find returns a page of the records between two numbers that hold a text, the latest first.
 func Find(ctx context.Context, db *store.DB, id, text string, after, before int64) ([]Record, error) {
 	return store.All(ctx, db, scanRecord, `SELECT seq, at, kind, data FROM events WHERE conversation = $1 AND seq > $2 AND seq < $3
-		AND LOWER(data) LIKE LOWER($4) ESCAPE '!' ORDER BY seq DESC LIMIT 50`, id, after, before, like(text))
+		AND data `+anyCase(db)+` $4 ESCAPE '!' ORDER BY seq DESC LIMIT 50`, id, after, before, like(text))
 }
 
 func scanRecord(row store.Row) (r Record, err error) {

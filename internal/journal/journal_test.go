@@ -86,3 +86,34 @@ func TestAKeyIsClaimedOnceUntilItIsOld(t *testing.T) {
 		}
 	})
 }
+
+func TestASearchFindsTheLatestAcrossManyConversations(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, db *store.DB) {
+		const count = 60
+		began := time.Now().Add(-time.Hour).Truncate(time.Second)
+		at := func(n int) time.Time { return began.Add(time.Duration(n) * time.Second) }
+		for n := range count {
+			c, err := journal.Ensure(t.Context(), db, journal.Key{Agent: "main", Owner: "owner", Name: fmt.Sprint(n)})
+			data := fmt.Appendf(nil, `"Tea %d."`, n)
+			if err = errors.Join(err, db.Write(func(tx *store.Tx) error {
+				_, err := journal.Append(tx, c, c, []journal.Record{{Seq: 1, Time: at(n), Kind: "end", Data: data}, {Seq: 2, Time: at(100 + n), Kind: "approval", Data: data}})
+				return err
+			})); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for want, f := range map[string]journal.Filter{
+			"59.2 58.2": {}, "59.1 58.1": {Kind: "end"}, "7.2 6.2": {Kind: "approval", Until: at(107)}, "3.1 2.1": {Until: at(3)}, "0.2 0.1": {Text: "tEA 0."},
+			"59.2": {Since: at(159)}, "4.2": {Kind: "approval", Conversation: "4"}, "": {Kind: "approval", Text: "t_a"},
+		} {
+			found, err := journal.Search(t.Context(), db, f, 2)
+			var got []string
+			for _, e := range found {
+				got = append(got, fmt.Sprint(e.Name, ".", e.Seq))
+			}
+			if err != nil || strings.Join(got, " ") != want {
+				t.Errorf("%+v: %v, %v", f, got, err)
+			}
+		}
+	})
+}

@@ -215,9 +215,11 @@ func (l *Learner) latest(ctx context.Context, id string, limit int) ([]Turn, err
 
 func (t Turn) save(tx *store.Tx, agent string) error {
 	data, _ := json.Marshal(t) // it is plain data
+	_, uncounted := tx.Exec(`INSERT INTO learn_passes (agent, owner, at, experience) VALUES ($1, $2, 0, $3) ON CONFLICT (agent, owner) DO UPDATE SET experience =
+		learn_passes.experience + $3 - COALESCE((SELECT experience FROM learn_turns WHERE conversation = $4 AND seq = $5), 0)`, agent, t.Owner, t.experience(), t.Conversation, t.Seq)
 	_, err := tx.Exec(`INSERT INTO learn_turns (conversation, seq, agent, owner, at, experience, data) VALUES ($1, $2, $3, $4, $5, $6, $7)
 		ON CONFLICT (conversation, seq) DO UPDATE SET experience = $6, data = $7`, t.Conversation, t.Seq, agent, t.Owner, t.At.UnixMilli(), t.experience(), store.Text(string(data)))
-	return err
+	return cmp.Or(uncounted, err)
 }
 
 // reaping is one conversation's new events on their way to evidence.

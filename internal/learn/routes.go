@@ -139,11 +139,11 @@ func (l *Learner) Routes(api huma.API, scopeOf scopeFunc) {
 		})
 	type export struct {
 		Whose
-		Offset int `query:"offset" minimum:"0"`
+		After int64 `query:"after"`
 	}
 	scoped(api, scopeOf, http.MethodGet, "/trajectories", "export-trajectories", "Read turns with their rewards, a page at a time",
 		func(ctx context.Context, scope memory.Scope, in export) (TrajectoryPage, error) {
-			return l.trajectories(ctx, scope, in.Offset)
+			return l.trajectories(ctx, scope, in.After)
 		})
 
 	server.Route(api, http.MethodGet, "/api/learning/proposals/{id}", "get-proposal", "Read a proposal with its diff, evidence and trial",

@@ -101,7 +101,7 @@ func (l *Learner) Standing(ctx context.Context, scope memory.Scope) (s AgentStan
 		}
 	}
 	s.Score = int(math.Round(100 * sum / max(weights, 1)))
-	if s.Experience, err = store.One(ctx, l.db, store.Value[int], `SELECT CAST(COALESCE(SUM(experience), 0) AS BIGINT) FROM learn_turns WHERE agent = $1 AND $2 IN (owner, '')`, scope.Agent, scope.Audience); err != nil {
+	if s.Experience, err = store.One(ctx, l.db, store.Value[int], `SELECT CAST(COALESCE(SUM(experience), 0) AS BIGINT) FROM learn_passes WHERE agent = $1 AND $2 IN (owner, '')`, scope.Agent, scope.Audience); err != nil {
 		return s, err
 	}
 	s.Level = 1 + int(math.Sqrt(float64(s.Experience)/50))

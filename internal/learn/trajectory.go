@@ -35,7 +35,7 @@ type Trajectory struct {
 // TrajectoryPage is a part of an export, the oldest first.
 type TrajectoryPage struct {
 	Trajectories []Trajectory `json:"trajectories" nullable:"false"`
-	Next         int          `json:"next,omitempty" doc:"The offset of the next page, if there may be one"`
+	Next         int64        `json:"next,omitempty" doc:"The value of after for the next page, if there may be one"`
 }
 
 // rewarded gives nothing for being quick or short to a turn that has no answer.
@@ -48,15 +48,18 @@ func rewarded(t Turn) Trajectory {
 	return j
 }
 
-func (l *Learner) trajectories(ctx context.Context, scope memory.Scope, offset int) (TrajectoryPage, error) {
+func (l *Learner) trajectories(ctx context.Context, scope memory.Scope, after int64) (TrajectoryPage, error) {
 	const size = 20
 	page := TrajectoryPage{Trajectories: []Trajectory{}}
-	turns, err := store.All(ctx, l.db, scanTurn, turnColumns+`WHERE agent = $1 AND owner = $2 ORDER BY at, conversation, seq LIMIT $3 OFFSET $4`, scope.Agent, scope.Audience, size, offset)
+	// Turns that ended in the same millisecond share a page.
+	const later = `WHERE agent = $1 AND owner = $2 AND at > $3 `
+	turns, err := store.All(ctx, l.db, scanTurn, turnColumns+later+`AND at <= (SELECT MAX(at) FROM (SELECT at FROM learn_turns `+later+`ORDER BY at LIMIT $4) AS page)
+		ORDER BY at, conversation, seq`, scope.Agent, scope.Audience, after, size)
 	redactor, unread := l.Runner.Guard.Redactor()
 	if err = cmp.Or(err, unread); err != nil {
 		return page, err
-	} else if len(turns) == size {
-		page.Next = offset + size
+	} else if len(turns) >= size {
+		page.Next = turns[len(turns)-1].At.UnixMilli()
 	}
 	for _, t := range turns {
 		ep, _, err := l.episode(ctx, t)
