@@ -82,6 +82,7 @@ func (h *home) burden() {
 			{30_000, `task_activity SELECT owner, 2 + i / 3, 1 + i % 3, NOW - i * 1000000, actor, text FROM task_activity, n`},
 			{5000, `plans SELECT 'plan' || i, conversation, owner, kind, 0, NOW - i * 6000000, replace(data, id, 'plan' || i) FROM plans, n`},
 			{365 * 50, `ledger SELECT date('now', -(1 + i / 50) || ' days'), agent, 'p' || (1 + i % 50), model, '', 9, 9000, 900, 0, 0, 0, 9000000 FROM (SELECT * FROM ledger LIMIT 1), n`},
+			{1, `learn_passes SELECT agent, owner, 0, SUM(experience) FROM learn_turns WHERE owner <> 'owner' GROUP BY agent, owner`},
 			{30_000, fmt.Sprint(`inbox SELECT 'key' || i, NOW - i * `, day/1100, ` FROM n`)},
 		} {
 			_, err := db.Exec(fmt.Sprintf(`WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d) INSERT INTO %s`,

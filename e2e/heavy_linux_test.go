@@ -208,7 +208,7 @@ func (s *stopwatch) measureAPI(fill *strings.Replacer) {
 	queries := map[string][]string{
 		"/api/conversations/{id}/stream": {}, "/api/conversations/{id}/browser": {}, "/api/skill-catalogue": {}, "/api/learning/proposals/{id}": {},
 		"/api/activity":                  {"?limit=500"},
-		"/api/audit":                     {"", "?kind=end", "?kind=approval&text=absent", "?text=journal", "?text=absent-words", "?conversation=long", "?until=SPRING"},
+		"/api/audit":                     {"", "?kind=end", "?kind=approval", "?text=journal", "?text=absent-words", "?conversation=long", "?until=SPRING"},
 		"/api/conversations":             {"", "?offset=5000"},
 		"/api/conversations/{id}/events": {"", "?after={seq}"},
 		"/api/conversations/{id}/file":   {"?path=note.txt"},
