@@ -141,6 +141,8 @@ func (s *stopwatch) names() (fill *strings.Replacer) {
 			s.must(err)
 			return value
 		}
+		_, err := db.Exec(`DELETE FROM inbox WHERE key NOT LIKE 'key%'`) // a new stand-in numbers its messages as the last run's did
+		s.must(err)
 		fact, job, plan := one(`SELECT id FROM memories WHERE text = 'I like green tea'`), one(`SELECT MIN(id) FROM jobs WHERE owner = 'owner' AND id LIKE 'j_' OR (SELECT COUNT(*) FROM jobs) < 99`), one(`SELECT MIN(id) FROM plans`)
 		fill = strings.NewReplacer("FACT", fact, "JOB", job, "PLAN", plan, "facts/{id}", "facts/"+fact, "jobs/{id}", "jobs/"+job, "plans/{id}", "plans/"+plan,
 			"people/{id}", "people/"+one(`SELECT MAX(id) FROM people`), "{id}", long, "agents/{name}", "agents/main", "{name}", "tea", "{number}", "1",
