@@ -35,10 +35,11 @@ type sight struct {
 func sightOf(r llmtest.Request) sight {
 	s := sight{Request: r}
 	for _, m := range r.Messages {
-		if m.Role == llm.User {
+		switch m.Role {
+		case llm.User:
 			_, s.said, _ = strings.Cut(regexp.MustCompile(`(?s)<recalled.*?</recalled>`).ReplaceAllString(m.Text(), ""), "<meta")
 			s.last, s.steps = "", 0
-		} else if m.Role == llm.Tool {
+		case llm.Tool:
 			s.last, s.steps = m.Blocks[0].Text, s.steps+1
 		}
 	}

@@ -142,11 +142,12 @@ func (w *weighing) need(s Scope, risk Risk, format string, args ...any) {
 }
 
 func (w *weighing) weigh(ctx context.Context) (err error) {
-	if !w.Person.Role.AtLeast(people.Guest) {
+	switch {
+	case !w.Person.Role.AtLeast(people.Guest):
 		return refusal{why: "this person has no role here"}
-	} else if w.denies(w.Name) {
+	case w.denies(w.Name):
 		return refusal{why: fmt.Sprintf("the role %s may not use %s", w.Person.Role, w.Name)}
-	} else if w.Effect.Kind == tool.Run && w.denies("shell") { // as by a skill
+	case w.Effect.Kind == tool.Run && w.denies("shell"): // as by a skill
 		return refusal{why: fmt.Sprintf("the role %s may not run commands", w.Person.Role)}
 	}
 	if err := w.prepare(); err != nil {
