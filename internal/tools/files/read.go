@@ -30,7 +30,7 @@ const (
 
 type readArgs struct {
 	Path   string `json:"path"`
-	Offset int    `json:"offset,omitempty" jsonschema:"first line, from 1; -N: last N"`
+	Offset int    `json:"offset,omitempty" jsonschema:"from 1; -N: last N"`
 	Limit  int    `json:"limit,omitempty" jsonschema:"number of lines"`
 }
 
