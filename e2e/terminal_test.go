@@ -15,6 +15,7 @@ import (
 	"github.com/creack/pty"
 
 	"chela/internal/llm/llmtest"
+	"chela/internal/store"
 )
 
 // terminal is the binary in an emulated terminal, tall enough that nothing scrolls away.
@@ -113,4 +114,24 @@ func TestAskOnATerminalAsksForApproval(t *testing.T) {
 	screen.see("Results:", "")
 	h.must(screen.cmd.Wait())
 	h.expect(h.read(workspace+"a"), "yes")
+}
+
+func TestAnExpiredConversationSaysSoInATerminalAndAnEditor(t *testing.T) {
+	h := newHome(t, obedient)
+	e := h.editor()
+	id := e.session()
+	e.prompt(id, "ancient")
+	e.quit()
+	h.run("ask", "-c", "old", "ancient")
+	h.inStore(func(db *store.DB) { _, err := db.Exec(`UPDATE events SET at = 1`); h.must(err) })
+	h.configure("[retention]\ndays = 1\n")
+	d := h.serve()
+	h.eventually("the expiry", func() bool { return !strings.Contains(d.call("GET", "/api/conversations", ""), "ancient") })
+	e = h.editor()
+	h.expect(e.request("session/load", `{"sessionId":%q,"cwd":%q,"mcpServers":[]}`, id, e.project), "were erased", "!ancient")
+	h.expect(e.prompt(id, "hello"), "end_turn")
+	screen := h.terminal("-c", "old")
+	screen.see("Earlier messages were erased.", "")
+	screen.see(idle, "hello\r")
+	screen.see("You said: hello", "")
 }

@@ -105,8 +105,8 @@ func TestAConversationGoesOnAfterItsOldTurnsAreErased(t *testing.T) {
 			if err != nil || unread != nil || settings.Mode != "read-only" || events[len(events)-1].End.Exposed != "a page" {
 				t.Fatalf("it lost its limits: %v %v %+v %+v", err, unread, settings, events[len(events)-1].End)
 			}
-			if _, request := w.say(w.a, "whole", conversation.Input{Text: "afresh"}); strings.Contains(request, "ancient") || !strings.Contains(request, "afresh") {
-				t.Fatal(request)
+			if c, request := w.say(w.a, "whole", conversation.Input{Text: "afresh"}); strings.Contains(request, "ancient") || !strings.Contains(request, "afresh") || c.Title != "afresh" {
+				t.Fatal(c.Title, request)
 			}
 		})
 	}

@@ -30,7 +30,7 @@ type Operations struct {
 }
 
 func (a *App) operations(ctx context.Context, _ *struct{}) (Operations, error) {
-	o := Operations{Started: started, Store: map[bool]string{false: "SQLite", true: "PostgreSQL"}[a.settings.Store.URL != ""], Troubles: append([]string{}, a.troubles(ctx)...)}
+	o := Operations{Started: started, Store: map[bool]string{false: "SQLite", true: "PostgreSQL"}[a.db.Shared()], Troubles: append([]string{}, a.troubles(ctx)...)}
 	for i, trouble := range o.Troubles {
 		o.Troubles[i] = a.withoutSecrets(errors.New(trouble)).Error()
 	}

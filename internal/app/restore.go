@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/gofrs/flock"
 
 	"chela/internal/archive"
 	"chela/internal/config"
@@ -25,25 +22,11 @@ func alone(ctx context.Context, home string) (release func(), err error) {
 	if release, err = claimHome(ctx, home); err != nil {
 		return nil, err
 	}
-	if err := checkAlone(home); err != nil {
+	if err := archive.CheckAlone(home); err != nil {
 		release()
 		return nil, err
 	}
 	return release, nil
-}
-
-// checkAlone tries the lock that each process holds, on any node.
-func checkAlone(home string) error {
-	return filepath.WalkDir(filepath.Join(home, "run"), func(name string, entry fs.DirEntry, _ error) error {
-		if entry != nil && !entry.IsDir() && strings.HasPrefix(entry.Name(), "node-") {
-			probe := flock.New(name, flock.SetFlag(os.O_RDONLY))
-			defer probe.Close()
-			if free, gone := probe.TryRLock(); !free && gone == nil {
-				return fmt.Errorf("another chela command or node is using %s; end it first", home)
-			}
-		}
-		return nil
-	})
 }
 
 // storeOf reads only a home's [store] table, since the rest may need variables that this machine lacks as yet.
@@ -126,7 +109,7 @@ func Restore(ctx context.Context, home string, backup *archive.Backup, into stri
 		return "", err
 	}
 	// Wherever this is cut short, the settings name a store that is whole, and never the one that the backup was made of.
-	if err = checkAlone(home); err == nil && (backup.Files || target.URL != "") {
+	if err = archive.CheckAlone(home); err == nil && (backup.Files || target.URL != "") {
 		err = useStore(settings, target)
 	}
 	if err == nil {
@@ -160,7 +143,7 @@ func Move(ctx context.Context, home, address string) (rows uint64, aside string,
 		return 0, "", err
 	}
 	rows, err = db.CopyTo(ctx, home, target)
-	if err = errors.Join(err, db.Close(), checkAlone(home)); err == nil {
+	if err = errors.Join(err, db.Close(), archive.CheckAlone(home)); err == nil {
 		err = useStore(home, target)
 	}
 	if err != nil {

@@ -89,6 +89,20 @@ func Settle(home string) error {
 	return errors.Join(err, os.Remove(plan))
 }
 
+// CheckAlone tries the lock that each process holds, on any node.
+func CheckAlone(home string) error {
+	return filepath.WalkDir(filepath.Join(home, "run"), func(name string, entry fs.DirEntry, _ error) error {
+		if entry != nil && !entry.IsDir() && strings.HasPrefix(entry.Name(), "node-") {
+			probe := flock.New(name, flock.SetFlag(os.O_RDONLY))
+			defer probe.Close()
+			if free, gone := probe.TryRLock(); !free && gone == nil {
+				return fmt.Errorf("another chela command or node is using %s; end it first", home)
+			}
+		}
+		return nil
+	})
+}
+
 // TrimLog moves what a large log holds to NAME.old. It copies, since a daemon may have the log open.
 func TrimLog(name string) error {
 	if info, err := os.Stat(name); err != nil || info.Size() <= maxLog {

@@ -79,7 +79,7 @@ func titleLeft(tx *store.Tx, c journal.Conversation, after int64) (string, error
 		return "", err
 	}
 	e, err := FromRecord(first)
-	return cmp.Or(titleOf(cmp.Or(e.Message, &Message{}).Text), "(erased)"), err
+	return cmp.Or(titleOf(cmp.Or(e.Message, &Message{}).Text), journal.Erased), err
 }
 
 // Quiet returns once a conversation has no work open. It stops one person's turns at once, and others' after ten seconds.

@@ -276,7 +276,7 @@ func (c *change) say(in Input, retry, plan bool) int64 {
 	if in.History != nil {
 		c.add(Body{History: in.History})
 	}
-	if c.row.Title == "" && in.History == nil && !in.Drill && in.Errand.Job == "" {
+	if (c.row.Title == "" || c.row.Title == journal.Erased) && in.History == nil && !in.Drill && in.Errand.Job == "" {
 		c.row.Title = cmp.Or(titleOf(in.Text), "(an image)")
 	}
 	return c.add(Body{Message: &Message{From: in.From, Text: in.Text, Pictures: in.pictures, Errand: in.Errand, Sent: time.Now().Truncate(time.Second),

@@ -7,6 +7,9 @@ import (
 	"chela/internal/store"
 )
 
+// Erased is the title of a conversation with no words left, until it has some again.
+const Erased = "(erased)"
+
 // Span is the events from one number to another, with both.
 type Span struct{ From, To int64 }
 

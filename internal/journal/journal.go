@@ -59,7 +59,7 @@ func advance(tx *store.Tx, from Conversation, to *Conversation) error {
 	query, args := `UPDATE conversations SET head = $3, hash = $4 WHERE id = $1 AND head = $2`, []any{from.ID, from.Head, to.Head, to.Hash}
 	if to.Lease != from.Lease || to.Base != from.Base || to.Title != from.Title || to.Lease.Due.IsZero() {
 		to.Updated = time.Now()
-		query = `UPDATE conversations SET head = $3, hash = $4, title = COALESCE(NULLIF(title, ''), $5), base = $6, holder = $7, due = $8, updated_at = $9 WHERE id = $1 AND head = $2`
+		query = `UPDATE conversations SET head = $3, hash = $4, title = COALESCE(NULLIF(NULLIF(title, ''), '` + Erased + `'), $5), base = $6, holder = $7, due = $8, updated_at = $9 WHERE id = $1 AND head = $2`
 		args = append(args, to.Title, to.Base, to.Lease.Holder,
 			sql.NullInt64{Int64: to.Lease.Due.UnixMilli(), Valid: !to.Lease.Due.IsZero()}, to.Updated.UnixMilli())
 	}

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gofrs/flock"
+
 	"chela/internal/archive"
 	"chela/internal/store"
 	"chela/internal/store/storetest"
@@ -100,7 +102,12 @@ func TestAnUpgradeByManyAtOnceComesAfterOneBackup(t *testing.T) {
 		if _, err := store.Open(t.Context(), home, config); err == nil || !strings.Contains(err.Error(), "the backup that comes first failed") {
 			t.Fatalf("with no place for a backup: %v", err)
 		}
-		must(t, os.Remove(folder), os.Mkdir(folder, 0o700))
+		older := flock.New(filepath.Join(home, "run", "node-older"))
+		must(t, os.Remove(folder), os.Mkdir(folder, 0o700), os.Mkdir(filepath.Dir(older.Path()), 0o700), older.Lock())
+		if _, err := store.Open(t.Context(), home, config); err == nil || !strings.Contains(err.Error(), "end it first") {
+			t.Fatalf("beside an older Chela: %v", err)
+		}
+		must(t, older.Close())
 		for _, name := range []string{"format-0000.zip", "format-0001.zip", "format-0002.zip", "mine.zip"} {
 			must(t, os.WriteFile(filepath.Join(folder, name), nil, 0o600))
 		}

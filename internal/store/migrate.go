@@ -47,7 +47,9 @@ func (db *DB) migrate(ctx context.Context, home string) error {
 			return checkFormat(version)
 		}
 		if version > 0 {
-			if err := archive.BeforeUpgrade(home, version, func(to io.Writer) error { return db.Dump(ctx, to) }); err != nil {
+			if err := archive.CheckAlone(home); err != nil { // an older Chela would go on writing in the old format
+				return fmt.Errorf("it needs an upgrade, but %w", err)
+			} else if err := archive.BeforeUpgrade(home, version, func(to io.Writer) error { return db.Dump(ctx, to) }); err != nil {
 				return fmt.Errorf("it needs an upgrade, and the backup that comes first failed: %w", explain(err))
 			}
 		}

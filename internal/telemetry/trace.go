@@ -115,13 +115,10 @@ func (r *Reader) export(ctx context.Context, ended []ending) {
 	if to.Endpoint == "" {
 		return
 	}
-	resource := []any{"service.version", r.version}
+	var resource []any
+	to.resource["service.version"] = cmp.Or(to.resource["service.version"], r.version)
 	for key, value := range to.resource {
-		if key == "service.version" {
-			resource[1] = value
-		} else {
-			resource = append(resource, key, value)
-		}
+		resource = append(resource, key, value)
 	}
 	for batch := range slices.Chunk(ended, 64) {
 		var spans []object
