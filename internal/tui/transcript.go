@@ -21,6 +21,7 @@ const (
 
 // transcript turns events into lines for the scrollback, and keeps what is still changing.
 type transcript struct {
+	begun bool // it has had an event
 	width int
 	lines []string // finished, and not yet printed
 	last  string   // what sort of thing was printed last
@@ -57,6 +58,8 @@ func (t *transcript) complain(text string) {
 }
 
 func (t *transcript) add(e conversation.Event) {
+	first := !t.begun
+	t.begun = true
 	switch {
 	case e.Message != nil:
 		t.echo(e.Message.Text)
@@ -96,9 +99,9 @@ func (t *transcript) add(e conversation.Event) {
 		t.print("notice", append([]string{t.title(yellow.of("◆"), "job", e.Notice.Job)}, Markdown(e.Notice.Text, t.width)...)...)
 	case e.Notice != nil:
 		t.print("notice", Markdown(e.Notice.Text, t.width)...)
-	case e.Erasure != nil && t.last == "":
+	case e.Erasure != nil && first:
 		t.print("notice", faint.of("Earlier messages were erased."))
-	case e.Compaction != nil && t.last == "": // a resumed chat starts here
+	case e.Compaction != nil && first: // a resumed chat starts here
 		t.print("notice", faint.of("Earlier messages were compacted."))
 		for _, m := range e.Compaction.Kept[max(len(e.Compaction.Kept)-8, 0):] {
 			if _, said, _ := strings.Cut(m.Text(), "\n"); m.Role == llm.User && said != "" {
