@@ -38,9 +38,16 @@ func TestSoak(t *testing.T) {
 	job := h.addJob("--when", "in 300 days", "--ask", "hello")
 	load := []func(n int){
 		func(n int) { say(fmt.Sprint("new", n), `call read_file {"path":"note.txt"}`, "tea") },
-		func(n int) { say("old", writes(fmt.Sprint("file", n%9), fmt.Sprint(n))+then(shell("echo ran")), "ran") },
-		func(n int) { bot.Write(1, fmt.Sprint("hello ", n, ".")); reply(bot, 1, fmt.Sprint(n, ".")) },
-		func(n int) { h.expect(h.run("ask", "-c", fmt.Sprint("cli", n%20), "hello"), "hello") },
+		func(n int) { say(fmt.Sprint("old", n%220), writes(fmt.Sprint("file", n%9), fmt.Sprint(n))+then(shell("echo ran")), "ran") },
+		func(n int) {
+			if n%50 == 0 { // or its context would grow throughout
+				bot.Write(1, "/new")
+				reply(bot, 1, "afresh")
+			}
+			bot.Write(1, fmt.Sprint("hello ", n, "."))
+			reply(bot, 1, fmt.Sprint(n, "."))
+		},
+		func(n int) { h.expect(h.run("ask", "-c", fmt.Sprint("cli", n/20), "hello"), "hello") },
 		func(n int) { say(fmt.Sprint("crew", n), handOut(fields{"task": "look"}), "You said: look") },
 		func(n int) { say(fmt.Sprint("near", n), "call near__env {}", "key=") },
 		func(n int) { say(fmt.Sprint("far", n), "call far__look {}", "ran look") },

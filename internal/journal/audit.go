@@ -99,7 +99,7 @@ func Search(ctx context.Context, db *store.DB, f Filter, limit int) ([]Entry, er
 			AND ($2 = '' OR name = $2 OR id = $2) AND (updated_at <= $3 OR (SELECT at FROM events WHERE conversation = c.id AND seq = 1) <= $3)
 			ORDER BY due IS NULL, updated_at DESC LIMIT $4) ORDER BY due IS NULL, updated_at DESC`, f.Agent, f.Conversation, f.until(), most)
 		for i := 0; i < len(all) && err == nil; i++ {
-			if c := all[i]; !c.Busy && c.Updated.Before(f.Since) {
+			if c := all[i]; !c.Busy && (c.Updated.Before(f.Since) || len(found) == limit && c.Updated.Before(found[limit-1].Time)) {
 				return found, nil
 			} else if seen[c.ID] {
 				continue
@@ -110,9 +110,7 @@ func Search(ctx context.Context, db *store.DB, f Filter, limit int) ([]Entry, er
 				slices.SortStableFunc(found, func(a, b Entry) int { return b.Time.Compare(a.Time) })
 				found = found[:min(len(found), limit)]
 			}
-			if seen[all[i].ID] = true; len(found) == limit {
-				f.Since = found[limit-1].Time
-			}
+			seen[all[i].ID] = true
 		}
 		if err != nil || len(all) < most {
 			return found, err

@@ -140,17 +140,16 @@ type Filter struct {
 	Limit, Offset            int
 }
 
-// Leading returns the valid entries of a kind that rank first on each shelf, by an SQL order over their columns, and
-// besides them all of which the condition always holds. The others never leave the database.
-func (s *Store) Leading(ctx context.Context, scope Scope, kind Kind, always, order string, limit int) (entries []Entry, err error) {
-	const valid = `SELECT seq FROM memories WHERE seq BETWEEN $1 AND $2 AND NOT archived AND (until = $3 OR until > $4) AND `
-	shelves, err := s.shelves(ctx, scope, []Kind{kind})
+// Leading returns the valid facts whose rank, an SQL expression, is below zero, and of each shelf's others those with the
+// lowest, and then the surest and latest. The index memories_leading holds the expression that the prompt's facts are chosen by.
+func (s *Store) Leading(ctx context.Context, scope Scope, rank string, limit int) (entries []Entry, err error) {
+	valid := `SELECT seq FROM memories WHERE shelf = $1 AND kind = 'fact' AND NOT archived AND (until = $2 OR until > $3) AND ` + rank
+	shelves, err := s.shelves(ctx, scope, []Kind{Fact})
 	for i := 0; i < len(shelves) && err == nil; i++ {
 		var found []Entry
-		first := shelves[i].id << slotBits
-		found, err = store.All(ctx, s.db, scanEntry, `SELECT `+columns+` FROM memories WHERE seq IN (`+valid+`(`+always+`)
-			UNION ALL SELECT seq FROM (`+valid+`NOT (`+always+`) ORDER BY `+order+` LIMIT $5) AS best) ORDER BY seq`,
-			first, first+shelves[i].slots, int64(never), time.Now().UnixMicro(), limit)
+		found, err = store.All(ctx, s.db, scanEntry, `SELECT `+columns+` FROM memories WHERE seq IN (`+valid+` < 0 UNION ALL
+			SELECT seq FROM (`+valid+` >= 0 ORDER BY `+rank+`, confidence DESC, since DESC, id LIMIT $4) AS best) ORDER BY seq`,
+			shelves[i].id, int64(never), time.Now().UnixMicro(), limit)
 		entries = append(entries, found...)
 	}
 	return entries, err
@@ -162,10 +161,12 @@ func (s *Store) List(ctx context.Context, scope Scope, f Filter) ([]Entry, error
 	if err != nil {
 		return nil, err
 	}
-	// An index answers either form. The other conditions are tried on each entry of the kinds asked for.
+	// An index answers each form. The other conditions are tried on each entry of the kinds asked for.
 	where, order := `seq BETWEEN $1 AND $2`, `seq`
 	if f.Thread != "" {
 		where, order = `seq + 0 BETWEEN $1 AND $2 AND shelf = $1 / 4294967296 AND thread = $3`, `pos`
+	} else if f.IDPrefix != "" && !s.db.Shared() { // PostgreSQL's collations keep no prefix together
+		where, order = `seq + 0 BETWEEN $1 AND $2 AND owner = (SELECT owner FROM memory_shelves WHERE id = $1 / 4294967296) AND id BETWEEN $5 AND $5 || char(1114111)`, `seq + 0`
 	}
 	if f.Newest {
 		slices.Reverse(shelves)

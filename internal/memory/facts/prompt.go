@@ -54,9 +54,8 @@ func core(all []memory.Entry, owner string) (chosen []memory.Entry) {
 
 // candidates returns every lesson, and as many of the facts that core ranks first as could fit.
 func (k *Keeper) candidates(ctx context.Context, scope memory.Scope) ([]memory.Entry, error) {
-	return k.Store.Leading(ctx, scope, memory.Fact, `pinned OR data LIKE '%"written"%' OR data LIKE '%"lesson"%'`,
-		`untrusted <> '', CASE bucket WHEN 'identity' THEN 0 WHEN 'preferences' THEN 1 WHEN 'values' THEN 2 WHEN 'rules' THEN 3
-		WHEN 'other' THEN 5 WHEN '' THEN 5 ELSE 4 END, confidence DESC, since DESC, id`, coreTokens/5)
+	return k.Store.Leading(ctx, scope, `(CASE WHEN pinned OR data LIKE '%"written"%' OR data LIKE '%"lesson"%' THEN -1 WHEN untrusted <> '' OR bucket IN ('other', '') THEN 5
+		WHEN bucket = 'identity' THEN 0 WHEN bucket = 'preferences' THEN 1 WHEN bucket = 'values' THEN 2 WHEN bucket = 'rules' THEN 3 ELSE 4 END)`, coreTokens/5)
 }
 
 // standing is a scope's part of the prompt, as of one sync.

@@ -11,3 +11,9 @@ CREATE INDEX learn_turns_recent ON learn_turns (agent, at, owner);
 ALTER TABLE learn_passes ADD COLUMN experience BIGINT NOT NULL DEFAULT 0;
 INSERT INTO learn_passes (agent, owner, at, experience) SELECT agent, owner, 0, SUM(experience) FROM learn_turns WHERE true GROUP BY agent, owner
     ON CONFLICT (agent, owner) DO UPDATE SET experience = excluded.experience;
+
+-- The facts in the order in which they earn a place in the prompt. Keeper.candidates has the same expression.
+CREATE INDEX memories_leading ON memories (shelf,
+    (CASE WHEN pinned OR data LIKE '%"written"%' OR data LIKE '%"lesson"%' THEN -1 WHEN untrusted <> '' OR bucket IN ('other', '') THEN 5
+    WHEN bucket = 'identity' THEN 0 WHEN bucket = 'preferences' THEN 1 WHEN bucket = 'values' THEN 2 WHEN bucket = 'rules' THEN 3 ELSE 4 END),
+    confidence DESC, since DESC, id) WHERE kind = 'fact' AND NOT archived;
