@@ -108,7 +108,7 @@ func (k *Keeper) lastRest(ctx context.Context, c journal.Conversation, before ti
 func (k *Keeper) Tidy() error {
 	home, old := k.Runner.Agents.Home, time.Now().AddDate(0, 0, -30)
 	err := errors.Join(archive.Trim(home), archive.Remove(filepath.Join(home, archive.Stage))) // of a restore that was killed
-	logs, _ := fs.Glob(os.DirFS(home), "*.log") // the pattern is valid
+	logs, _ := fs.Glob(os.DirFS(home), "*.log")                                                // the pattern is valid
 	for _, name := range logs {
 		err = errors.Join(err, archive.TrimLog(filepath.Join(home, name)))
 	}
