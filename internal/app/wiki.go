@@ -14,6 +14,7 @@ func (a *App) openWiki() {
 		return config
 	}}
 	a.facts.Pages, a.wiki.Changed = a.wiki.Standing, a.facts.Changed
+	a.facts.Unshelve = a.wiki.Forget
 	a.runner.Handle("wiki", a.wiki.Command)
 	a.runner.Tools = append(a.runner.Tools, a.wiki.Tool())
 }

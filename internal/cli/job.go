@@ -23,7 +23,7 @@ func jobCommand() *cobra.Command {
 		func(j schedule.Job) []string { return []string{j.ID, j.State(), j.Timing(), j.Name} })
 	cmd.Aliases = []string{"jobs"}
 	cmd.AddCommand(jobEditCommand(true), jobEditCommand(false), jobHistoryCommand(), previewCommand())
-	for verb, short := range map[string]string{"pause": "Stop a job for now", "resume": "Let a paused job go on", "run": "Run a job now", "delete": "Delete a job and its history"} {
+	for verb, short := range map[string]string{"pause": "Stop a job for now", "resume": "Let a paused job go on", "run": "Run a job now", "done": "End a reminder's nagging", "delete": "Delete a job and its history"} {
 		cmd.AddCommand(&cobra.Command{Use: verb + " ID", Short: short, Args: cobra.ExactArgs(1),
 			RunE: connected(func(ctx context.Context, api *client.Client, args []string) error {
 				if verb == "delete" {
@@ -77,7 +77,7 @@ func jobEditCommand(add bool) *cobra.Command {
 		{&in.Watch, "watch", "act only when this page, feed, file or folder changes"}, {&in.Command, "command", "act only when this command's output changes"},
 		{&in.Calendar, "calendar", "announce the events of this .ics file or address"}, {&in.Lead, "lead", "how long before an event (default: its alarms, or 15m)"},
 		{&in.Say, "say", "send this `TEXT`, with no model call"}, {&in.Ask, "ask", "ask the agent this, and send its answer"}, {&in.Skill, "skill", "have the agent follow this skill"},
-		{&in.Agent, "agent", "the agent that runs the turn"}, {&in.Model, "model", "a model's name or a tier"},
+		{&in.Nag, "nag", "repeat the text this often, until you say done"}, {&in.Agent, "agent", "the agent that runs the turn"}, {&in.Model, "model", "a model's name or a tier"},
 		{&in.Budget, "budget", `for one run, such as '$0.50' or "50000 tokens"`}, {&in.Cooldown, "cooldown", "the least time between two of its messages"},
 	} {
 		flags.StringVar(f.into, f.name, "", f.help)

@@ -107,7 +107,7 @@ func (a Approval) Markdown() string {
 	if guard.Lasting(a.Scopes) {
 		how += " (add `conversation` or `always` to make it last)"
 	}
-	return fmt.Sprintf("**Approval needed** for `%s`:\n\n%s\n%s\n\nSend %s or `/deny %s`.", a.Name, markdown.Fenced(a.Subject()), markdown.Fenced(a.Why()), how, a.Code)
+	return fmt.Sprintf("**Approval needed** for `%s`:\n\n%s\n%s\n\nSend %s or `/deny %s`, or say what to change.", a.Name, markdown.Fenced(a.Subject()), markdown.Fenced(a.Why()), how, a.Code)
 }
 
 // Pending is a request that waits for an answer.

@@ -123,6 +123,9 @@ func (s *state) render(m waiting) llm.Message {
 	if m.Spoken {
 		meta += `" spoken="Transcribed, so words may be misheard. Your answer may be read aloud: keep it short and plain.`
 	}
+	if len(m.Pictures) > 0 && m.Origin != (Address{}) {
+		meta += `" image="Say in a few words what it shows, since only words can find it later.`
+	}
 	if m.Shows {
 		meta += `" shows="Mermaid; Markdown links and images to workspace files; a linked .html runs offline in a canvas`
 	}
@@ -132,7 +135,7 @@ func (s *state) render(m waiting) llm.Message {
 	if m.Part != nil {
 		meta += `" note="Another agent hands you this, and cannot answer questions. Your answer is your report to it, so make it complete in itself. If you could not do the work, start it with FAILED: and say why.`
 	} else if m.Job != "" {
-		meta += `" note="This is a scheduled job, and no one can answer you. Your answer is sent to the user as it is.`
+		meta += `" note="This is a scheduled job, and no one can answer you. Your answer is sent to the user as it is. Number any list and keep its links, so that they can ask about an item.`
 	}
 	return withPictures(llm.Say(llm.User, meta+"\"/>\n"+m.Text+m.Context), m.seq, m.Pictures)
 }

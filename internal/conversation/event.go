@@ -216,6 +216,8 @@ type End struct {
 	// Spent says that a budget ended the turn, and Delegated that it was a sub-agent's.
 	Spent     bool `json:"spent,omitempty"`
 	Delegated bool `json:"delegated,omitempty"`
+	// Unreachable says that the model's server could not be reached.
+	Unreachable bool `json:"unreachable,omitempty"`
 	// Passing says that the client brought the history, and cannot come back to it.
 	Passing bool `json:"passing,omitempty"`
 	// Job is the one whose turn this was, and Exposed the untrusted content that the conversation has read.

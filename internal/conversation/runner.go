@@ -64,6 +64,8 @@ type Options struct {
 	Recovering func(ctx context.Context)
 	// Hear may be nil, and is set before the Runner is used. It transcribes a recording.
 	Hear func(ctx context.Context, recording []byte) (string, error)
+	// Reword may be nil, and is set likewise. It returns the command that a person's plain words stand for just now, if any.
+	Reword func(ctx context.Context, conversation, text string) (string, error)
 	// RunDir holds the lock by which other processes tell that this one lives.
 	RunDir string
 }
@@ -220,6 +222,13 @@ func (r *Runner) Submit(ctx context.Context, id string, in Input) (seq int64, er
 	}
 	if err := in.Mode.Check(); err != nil {
 		return 0, InputError{err}
+	}
+	if r.Reword != nil && in.History == nil && in.Errand == (Errand{}) && len(in.Images) == 0 {
+		if command, err := r.Reword(ctx, id, in.Text); err != nil {
+			return 0, err
+		} else if command != "" {
+			in.Text, in.Spoken = command, false
+		}
 	}
 	if in.expanded, err = r.expand(ctx, id, &in); err != nil {
 		return 0, err

@@ -232,6 +232,9 @@ func (run *turn) finish(why error) {
 // failure tells the owner all of the reason. Others are not shown addresses, paths or a provider's words.
 func (run *turn) failure(why error) End {
 	end := End{Outcome: Failed, Text: why.Error(), Spent: errors.As(why, new(cost.Exceeded))}
+	if refusal, ok := errors.AsType[*llm.Error](why); ok {
+		end.Unreachable = refusal.Kind == llm.Unreachable
+	}
 	if redactor, err := run.thread.Guard.Redactor(); err == nil {
 		end.Text = redactor.Redact(end.Text)
 	}

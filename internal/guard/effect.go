@@ -41,7 +41,8 @@ func (w *weighing) files() error {
 		w.needs = append(w.needs, need{scope(onceScope, "asked"), High, w.Effect.Asks, true})
 	}
 	if w.Effect.Lasting && w.Exposure.Source != "" {
-		w.need(scope(onceScope, "later"), High, "it leaves work that runs later by itself, after reading untrusted content (%s)", w.Exposure.Source)
+		w.need(scope(onceScope, "later"), High, "%s, after reading untrusted content (%s)",
+			map[bool]string{true: "it changes memory for good", false: "it leaves work that runs later by itself"}[w.Name == "memory" || w.Name == "wiki"], w.Exposure.Source)
 	}
 	if writes && strings.Contains(w.Args, secret.Mark) {
 		return refusal{why: "this would put the words " + secret.Mark + " in place of a real secret; use edit_file on other lines, and leave those to the user"}

@@ -27,7 +27,8 @@ type Entry struct {
 	UID     imap.UID
 	Arrived time.Time
 	Size    int64
-	Seen    bool
+
+	Seen, Answered bool
 }
 
 // Entries returns those that still exist, oldest first.
@@ -39,7 +40,7 @@ func (s Session) Entries(uids ...imap.UID) (entries []Entry, err error) {
 		BodySection: []*imap.FetchItemBodySection{{Specifier: imap.PartSpecifierHeader, Peek: true}}}).Collect()
 	for _, m := range all {
 		if len(m.BodySection) > 0 {
-			entries = append(entries, Entry{Parse(m.BodySection[0].Bytes), m.UID, m.InternalDate, m.RFC822Size, slices.Contains(m.Flags, imap.FlagSeen)})
+			entries = append(entries, Entry{Parse(m.BodySection[0].Bytes), m.UID, m.InternalDate, m.RFC822Size, slices.Contains(m.Flags, imap.FlagSeen), slices.Contains(m.Flags, imap.FlagAnswered)})
 		}
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.UID, b.UID) })
@@ -76,13 +77,19 @@ func (s Session) Folder(name string) (found string, others []string, err error) 
 	return found, others, err
 }
 
+// Ensure is Folder, but makes one that is missing.
+func (s Session) Ensure(name string) (string, error) {
+	folder, _, err := s.Folder(name)
+	if err == nil && folder == "" {
+		return name, s.Create(name, nil).Wait()
+	}
+	return folder, err
+}
+
 // Keep puts a mail in the folder that has this use, which it makes if need be, and returns that folder.
 // It adds nothing if the mail is there, as some providers file what is sent by themselves.
 func (s Session) Keep(use, id string, raw []byte, flags ...imap.Flag) (string, error) {
-	folder, _, err := s.Folder(use)
-	if err == nil && folder == "" {
-		folder, err = use, s.Create(use, nil).Wait()
-	}
+	folder, err := s.Ensure(use)
 	if err == nil {
 		_, err = s.Select(folder, &imap.SelectOptions{ReadOnly: true}).Wait()
 	}

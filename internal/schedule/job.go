@@ -57,6 +57,7 @@ type Spec struct {
 	Trigger  string `json:"trigger,omitempty" doc:"brief, digest, usage, health, checkin or heartbeat"`
 
 	Say   string `json:"say,omitempty" doc:"Text to send, with no model call"`
+	Nag   string `json:"nag,omitempty" doc:"How often the text is repeated until its person says that it is done"`
 	Ask   string `json:"ask,omitempty" doc:"What to ask the agent; its answer is sent"`
 	Skill string `json:"skill,omitempty" doc:"A skill for the agent to follow"`
 	Agent string `json:"agent,omitempty" doc:"The agent that runs the turn"`
@@ -97,6 +98,8 @@ type Job struct {
 	Paused bool      `json:"paused,omitempty"`
 	// Snoozed says that Next was chosen by hand.
 	Snoozed bool `json:"snoozed,omitempty"`
+	// Nagging is when it began to wait for "done".
+	Nagging time.Time `json:"nagging,omitzero"`
 	// Failures counts those in a row, and Problem is the latest.
 	Failures int    `json:"failures,omitempty"`
 	Problem  string `json:"problem,omitempty"`
@@ -108,7 +111,7 @@ type Job struct {
 func invalid(format string, args ...any) error { return conversation.Refuse(format, args...) }
 
 func (s *Spec) texts() []*string {
-	return []*string{&s.Name, &s.When, &s.Zone, &s.On, &s.Match, &s.Watch, &s.Command, &s.Calendar, &s.Lead, &s.Trigger, &s.Say, &s.Ask, &s.Skill, &s.Agent, &s.Model, &s.Budget, &s.Cooldown}
+	return []*string{&s.Name, &s.When, &s.Zone, &s.On, &s.Match, &s.Watch, &s.Command, &s.Calendar, &s.Lead, &s.Trigger, &s.Say, &s.Nag, &s.Ask, &s.Skill, &s.Agent, &s.Model, &s.Budget, &s.Cooldown}
 }
 
 // amend lays a change over the spec. A new action replaces the old one.
@@ -177,6 +180,8 @@ func (s *Scheduler) settle(ctx context.Context, j *Job, by people.Person, retime
 	}
 	if !by.Role.AtLeast(people.Member) && (j.runsTurn() || j.hasSource() || j.On != "") {
 		return invalid("guests can set reminders only")
+	} else if j.Nag != "" && duration(j.Nag) < minGap {
+		return invalid("a reminder can nag once a minute at most")
 	} else if j.On == onWebhook && j.Owner != people.OwnerID {
 		return invalid("only the owner's own jobs can receive webhooks")
 	}
@@ -210,7 +215,7 @@ func (j *Job) checkShape() error {
 	sources := len(slices.DeleteFunc([]string{j.Watch, j.Command, j.Calendar, j.Trigger}, func(s string) bool { return s == "" }))
 	_, badMatch := regexp.Compile(j.Match)
 	_, _, badBudget := j.budget()
-	spans := []string{j.Lead, j.Cooldown}
+	spans := []string{j.Lead, j.Cooldown, j.Nag}
 	switch {
 	case slices.ContainsFunc(j.texts(), func(text *string) bool { return len(*text) > maxText }):
 		return invalid("a job's texts can have %d KiB each at most", maxText>>10)
@@ -228,6 +233,8 @@ func (j *Job) checkShape() error {
 		return invalid("give a text to say, or something to ask the agent")
 	case j.Match != "" && j.Watch+j.Command == "" && (j.On == "" || j.On == onIdle):
 		return invalid("match needs a watch or an event to look at")
+	case j.Nag != "" && (j.Say == "" || sources > 0 || j.On+j.Cooldown != ""):
+		return invalid("nag is for a reminder: a text to say at a time, with no cooldown")
 	case j.Lead != "" && j.Calendar == "":
 		return invalid("lead is for a calendar")
 	case !j.runsTurn() && j.Model+j.Budget != "":
@@ -300,10 +307,11 @@ func (j *Job) clock(t time.Time) string {
 
 // String is the job in one line.
 func (j *Job) String() string {
-	if j.Schedule != nil && j.Schedule.Once() && !j.Next.IsZero() && !j.Paused {
-		return fmt.Sprintf("%s “%s”: once, %s.", j.ID, j.Name, j.clock(j.Next))
+	nags := map[bool]string{true: " It repeats every " + j.Nag + " until you say “done”."}[j.Nag != "" && !j.Next.IsZero()]
+	if j.Schedule != nil && j.Schedule.Once() && !j.Next.IsZero() && !j.Paused && j.Nagging.IsZero() {
+		return fmt.Sprintf("%s “%s”: once, %s.", j.ID, j.Name, j.clock(j.Next)) + nags
 	}
-	return fmt.Sprintf("%s “%s”: %s; %s.", j.ID, j.Name, j.Timing(), j.State())
+	return fmt.Sprintf("%s “%s”: %s; %s.", j.ID, j.Name, j.Timing(), j.State()) + nags
 }
 
 var errMoved = errors.New("another process has taken this step")

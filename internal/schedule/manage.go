@@ -185,6 +185,9 @@ func (s *Scheduler) Change(ctx context.Context, by Actor, id string, change Spec
 		if stored.Spec, stored.Creator, stored.Approved, stored.Exposed = j.Spec, j.Creator, j.Approved, j.Exposed; retime || relook {
 			stored.Schedule, stored.Next, stored.Snoozed = j.Schedule, j.Next, j.Snoozed && !retime
 		}
+		if retime || j.Nag == "" {
+			stored.Nagging = time.Time{}
+		}
 		if relook {
 			_, err = tx.Exec(`UPDATE jobs SET seen = $2 WHERE id = $1`, j.ID, seen)
 		}
@@ -204,9 +207,9 @@ func (s *Scheduler) update(id string, change func(*store.Tx, *Job) error) (j Job
 }
 
 // Verbs are what Act can do.
-var Verbs = []string{"pause", "resume", "run", "snooze", "delete"}
+var Verbs = []string{"pause", "resume", "run", "snooze", "done", "delete"}
 
-// Act pauses, resumes, runs or deletes a job, or snoozes it for a span or until a time.
+// Act pauses, resumes, runs or deletes a job, marks it done, or snoozes it for a span or until a time.
 func (s *Scheduler) Act(ctx context.Context, by Actor, verb, id, until string) (Job, error) {
 	if !slices.Contains(Verbs, verb) {
 		return Job{}, invalid("%.40q is no action: add, list or change jobs, or %s one", verb, strings.Join(Verbs, ", "))
@@ -234,6 +237,8 @@ func (s *Scheduler) Act(ctx context.Context, by Actor, verb, id, until string) (
 			_, err = tx.Exec(`UPDATE runs SET due = at WHERE job = $1 AND status = 'due'`, j.ID)
 		case "run":
 			return addRun(tx, j.ID, byHand+rand.Text()[:12], now)
+		case "done":
+			return j.done(tx, now)
 		case "snooze":
 			return j.snooze(cmp.Or(until, "10m"), now)
 		}
@@ -282,6 +287,8 @@ func (s *Scheduler) Report(ctx context.Context, verb string, j Job) string {
 	switch verb {
 	case "delete":
 		return fmt.Sprintf("Deleted %s “%s”.", j.ID, j.Name)
+	case "done":
+		return fmt.Sprintf("Done: “%s”.", j.Name) + map[bool]string{true: " It comes again " + j.clock(j.Next) + "."}[!j.Next.IsZero() && !j.Paused]
 	case "pause":
 		return "Paused " + j.String()
 	}

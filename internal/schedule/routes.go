@@ -111,10 +111,10 @@ func (s *Scheduler) Routes(api huma.API) {
 			j, err := s.Act(ctx, caller(ctx), "delete", in.ID, "")
 			return report(ctx, "delete", j, err)
 		})
-	server.Route(api, http.MethodPost, "/api/jobs/{id}/{verb}", "act-on-job", "Pause, resume, run or snooze a job",
+	server.Route(api, http.MethodPost, "/api/jobs/{id}/{verb}", "act-on-job", "Pause, resume, run or snooze a job, or mark a reminder done",
 		func(ctx context.Context, in *struct {
 			JobPath
-			Verb  string `path:"verb" enum:"pause,resume,run,snooze"`
+			Verb  string `path:"verb" enum:"pause,resume,run,snooze,done"`
 			Until string `query:"until" doc:"For snooze: a span or a time; the default is ten minutes"`
 		}) (JobReport, error) {
 			j, err := s.Act(ctx, caller(ctx), in.Verb, in.ID, in.Until)

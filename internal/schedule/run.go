@@ -28,6 +28,8 @@ const (
 	// blips is how often a source may fail before that is worth saying.
 	blips    = 2
 	lateness = 2 * time.Minute
+	// maxTries more are made for a model that cannot be reached, each after twice the wait of the last.
+	maxTries, firstWait = 5, 20 * time.Second
 )
 
 // take moves one job's runs on, in order. A look at a source is slow, so it goes on by itself.
@@ -170,13 +172,18 @@ func (s *Scheduler) begin(ctx context.Context, j *Job, r Run) error {
 		}
 		r.Text, r.untrusted = strings.TrimSpace(r.Text+"\n\n"+found.text), cmp.Or(r.untrusted, found.untrusted)
 	}
-	with = with.editing(j.ID, func(j *Job) { j.Last = now })
+	with = with.editing(j.ID, func(j *Job) { j.Last = now; s.nagAgain(j, now) })
 	if j.runsTurn() {
 		return s.startTurn(ctx, j, r, caller, with)
 	}
 	switch {
 	case event || j.Watch+j.Command != "": // others' words stay words
 		r.Text = markdown.Escape(cmp.Or(j.Say, j.Name+map[bool]string{true: ":", false: " changed:"}[event])) + "\n\n" + markdown.Fenced(compact.Excerpt(r.Text, 800))
+		if strings.HasPrefix(j.Watch, "http") && (j.Say != "" || j.Name != j.Watch) { // the reader's next step is to go there
+			r.Text += "\n\n" + markdown.Escape(j.Watch)
+		}
+	case j.Nag != "":
+		r.Text = markdown.Escape(j.Say) + "\n\n_Say “done”, or I will ask again._"
 	default:
 		r.Text = strings.TrimSpace(markdown.Escape(j.Say) + "\n\n" + r.Text)
 	}
@@ -225,6 +232,13 @@ func (s *Scheduler) startTurn(ctx context.Context, j *Job, r Run, caller convers
 // finish passes on what a turn came to.
 func (s *Scheduler) finish(ctx context.Context, j *Job, r Run) error {
 	defer s.Wake() // an event may wait for it
+	// A machine that has just started may have no network yet, or no model server. The turn did nothing, so it can be made again.
+	if tries := strings.Count(r.ID, "+"); r.Problem != "" && r.silent && tries < maxTries && strings.HasPrefix(r.ID, timed) && j.Watch+j.Command+j.Calendar == "" {
+		again := s.now().Add(firstWait << tries)
+		if j.Next.IsZero() || again.Before(j.Next) {
+			return s.close(r, skipped, "the model could not be reached, so it was tried again", writes{func(tx *store.Tx) error { return addRun(tx, j.ID, r.ID+"+", again) }})
+		}
+	}
 	if r.Problem != "" {
 		return s.fail(ctx, j, r, r.Problem, 0)
 	}

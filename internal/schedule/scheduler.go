@@ -17,6 +17,7 @@ import (
 	"chela/internal/cluster"
 	"chela/internal/conversation"
 	"chela/internal/cost"
+	"chela/internal/llm"
 	"chela/internal/people"
 	"chela/internal/sandbox"
 	"chela/internal/store"
@@ -68,6 +69,7 @@ type Scheduler struct {
 func New(options Options) *Scheduler {
 	s := &Scheduler{Options: options, db: options.Runner.DB, now: time.Now, wake: make(chan struct{}, 1), lookers: make(chan struct{}, lookers)}
 	s.Runner.AddReader(s)
+	s.Runner.Reword = s.reword
 	s.Runner.Handle("jobs", s.jobsCommand)
 	s.Runner.Handle("subscribe", s.subscribe)
 	s.Runner.Handle("unsubscribe", s.unsubscribe)
@@ -233,8 +235,9 @@ func (s *Scheduler) Record(tx *store.Tx, id string, e conversation.Event) error 
 		if e.End.Outcome != conversation.Answered {
 			text, problem = "", e.End.Text
 		}
-		_, err := tx.Exec(`UPDATE runs SET status = 'ended', due = $2, text = $3, problem = $4, untrusted = $5 WHERE turn = $1 AND turn <> '' AND status = 'running'`,
-			id, s.now().UnixMilli(), store.Text(strings.TrimSpace(text)), store.Text(problem), store.Text(e.End.Exposed))
+		_, err := tx.Exec(`UPDATE runs SET status = 'ended', due = $2, text = $3, problem = $4, untrusted = $5, silent = CASE WHEN $4 = '' THEN silent ELSE $6 END
+			WHERE turn = $1 AND turn <> '' AND status = 'running'`,
+			id, s.now().UnixMilli(), store.Text(strings.TrimSpace(text)), store.Text(problem), store.Text(e.End.Exposed), map[bool]int{true: 1}[e.End.Unreachable && e.End.Usage == llm.Usage{}])
 		return err
 	}
 	return nil

@@ -118,7 +118,7 @@ type Run struct {
 
 	due              time.Time
 	untrusted, chain string
-	silent           bool
+	silent           bool // with a Problem, it says that no model was reached
 	seq              int64
 }
 

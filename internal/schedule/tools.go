@@ -15,13 +15,14 @@ const maxNotes = 4000
 
 type scheduleArgs struct {
 	When   string `json:"when,omitempty" jsonschema:"in the user's words, or cron"`
-	Say    string `json:"say,omitempty" jsonschema:"the reminder's text"`
+	Say    string `json:"say,omitempty" jsonschema:"reminder text"`
+	Nag    string `json:"nag,omitempty" jsonschema:"repeat until done, e.g. 10m"`
 	Ask    string `json:"ask,omitempty" jsonschema:"or a task for you, complete in itself"`
 	Watch  string `json:"watch,omitempty" jsonschema:"only if this URL, file or $ command changed; or an .ics"`
 	On     string `json:"on,omitempty" jsonschema:"instead of when: message, task.created, task.moved"`
 	Match  string `json:"match,omitempty" jsonschema:"regexp"`
 	Zone   string `json:"zone,omitempty"`
-	Action string `json:"action,omitempty" jsonschema:"add (default), list, history, change, pause, resume, snooze, run, delete"`
+	Action string `json:"action,omitempty" jsonschema:"add, list, history, change, pause, resume, snooze, done, run, delete"`
 	ID     string `json:"id,omitempty"`
 }
 
@@ -44,7 +45,7 @@ func (in scheduleArgs) effect() tool.Effect {
 }
 
 func (in scheduleArgs) spec() Spec {
-	spec := Spec{When: in.When, Zone: in.Zone, Say: in.Say, Ask: in.Ask, On: in.On, Match: in.Match}
+	spec := Spec{When: in.When, Zone: in.Zone, Say: in.Say, Nag: strings.TrimPrefix(in.Nag, "every "), Ask: in.Ask, On: in.On, Match: in.Match}
 	path, _, _ := strings.Cut(strings.ToLower(in.Watch), "?")
 	if command, ok := strings.CutPrefix(in.Watch, "$"); ok {
 		spec.Command = command

@@ -33,7 +33,7 @@ type preset struct {
 }
 
 var presets = map[string]preset{
-	"brief": {Spec: Spec{Name: "morning brief", When: "daily at 7:30", Ask: "Write my morning brief in a few lines, the most important first. " +
+	"brief": {Spec: Spec{Name: "morning brief", When: "daily at 7:30", Ask: "Write my morning brief in a few numbered lines, the most important first. " +
 		"Use what follows, and whatever you know that I want in it."}, look: (*Scheduler).lookAtDay},
 	"digest": {Spec: Spec{Name: "evening digest", When: "daily at 20:00"}, look: (*Scheduler).lookAtRuns, usual: true},
 	"usage":  {Spec: Spec{Name: "weekly usage", When: "every Monday at 9:00"}, look: (*Scheduler).lookAtUsage, usual: true, private: true},

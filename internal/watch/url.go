@@ -76,7 +76,7 @@ func (l *look) document(data []byte, contentType string, base *url.URL) (string,
 		err = encoder.Encode(value)
 		text = strings.ReplaceAll(out.String(), ",\n", "\n")
 	case strings.Contains(cmp.Or(contentType, http.DetectContentType(data)), "html"):
-		text = document.Text(text, true)
+		text, err = l.page(text)
 	case strings.Contains(contentType, "xml"):
 		text = strings.ReplaceAll(text, "><", ">\n<")
 	}

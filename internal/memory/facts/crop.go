@@ -23,6 +23,7 @@ type crop struct {
 	journal.Conversation
 	from, to int64
 	more     bool
+	end      int64 // of the turn being taken
 	model    string
 	entries  []memory.Entry
 	unread   []memory.Entry
@@ -83,7 +84,7 @@ func (k *Keeper) gather(ctx context.Context, id string) (c *crop, err error) {
 // take turns the events up to one End into entries.
 func (c *crop) take(events []conversation.Event) {
 	end := events[len(events)-1]
-	if end.End.Job != "" || end.End.Passing { // a person may go on in a job's conversation, whose message holds outside text
+	if c.end = end.Seq; end.End.Job != "" || end.End.Passing { // a person may go on in a job's conversation, whose message holds outside text
 		return
 	}
 	var recalled, stored []string
@@ -135,6 +136,7 @@ func (c *crop) take(events []conversation.Event) {
 		if pieces := len(c.entries) - before; m.From.Role.AtLeast(people.Member) && (pieces == 1 || pieces <= 3 && ownWords(m.Text) == m.Text) && len(memory.Terms(ownWords(m.Text))) > 1 {
 			c.unread = append(c.unread, c.entries[before:]...)
 		}
+		c.addSent(e, events)
 	}
 	if end.End.Outcome != conversation.Answered {
 		return
@@ -162,14 +164,15 @@ func ownWords(text string) string {
 
 func (c *crop) add(e conversation.Event, entry memory.Entry, text string) {
 	entry.Kind, entry.Agent, entry.Owner, entry.Thread, entry.Time = cmp.Or(entry.Kind, memory.Turn), c.Agent, c.Owner, c.ID, e.Time
-	entry = with(entry, func(x *extra) { x.Seq = e.Seq })
+	entry = with(entry, func(x *extra) { x.Seq, x.End = e.Seq, c.end })
 	entry.Source = "conversation " + c.Name
+	stem := fmt.Sprintf("%.1s%.10s-%d%s", entry.Kind, c.ID, e.Seq, entry.ID)
 	for piece := 0; strings.TrimSpace(text) != "" && piece < maxPieces; piece++ {
 		entry.Text = cmp.Or(compact.Prefix(text, pieceTokens), text)
 		if cut := strings.LastIndexAny(entry.Text, " \n"); len(entry.Text) < len(text) && cut > len(entry.Text)/2 {
 			entry.Text = entry.Text[:cut]
 		}
-		entry.ID, text = fmt.Sprintf("%.1s%.10s-%d%s", entry.Kind, c.ID, e.Seq, strings.TrimPrefix(fmt.Sprint(".", piece), ".0")), text[len(entry.Text):]
+		entry.ID, text = stem+strings.TrimPrefix(fmt.Sprint(".", piece), ".0"), text[len(entry.Text):]
 		if c.entries = append(c.entries, entry); entry.Kind == memory.Options {
 			break
 		}

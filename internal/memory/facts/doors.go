@@ -37,7 +37,7 @@ type args struct {
 
 func (in args) effect() tool.Effect {
 	action := strings.ToLower(in.Action)
-	effect := tool.Effect{Kind: tool.Write, Summary: textfile.OneLine(action + " " + in.ID), Lasting: action == "forget" || in.Shared}
+	effect := tool.Effect{Kind: tool.Write, Summary: textfile.OneLine(action + " " + in.ID), Lasting: action == "forget" && in.ID != "" || in.Shared}
 	if action == "search" || action == "get" || action == "inspect" {
 		effect.Kind = tool.Read
 	}
@@ -49,7 +49,7 @@ func (in args) effect() tool.Effect {
 
 // Tool gives an agent the memory of the conversation's audience.
 func (k *Keeper) Tool() tool.Tool {
-	return tool.New(toolName, "Long-term memory: facts, notes, past conversations. Save what the user wants kept.", args.effect, k.use)
+	return tool.New(toolName, "Long-term memory: facts, notes, past chats and files. Save what the user wants kept.", args.effect, k.use)
 }
 
 func (k *Keeper) use(ctx context.Context, env tool.Env, in args) (result tool.Result, err error) {
@@ -59,13 +59,26 @@ func (k *Keeper) use(ctx context.Context, env tool.Env, in args) (result tool.Re
 	}
 	var e memory.Entry
 	switch action := strings.ToLower(in.Action); {
-	case action == "search", in.ID == "" && (action == "forget" || action == "replace") && in.Text != "":
-		result.Text, result.Untrusted, err = k.search(ctx, by, in.Text)
+	case action == "search", in.ID == "" && (action == "forget" || action == "replace" && in.Text != ""):
+		if action == "forget" && in.Text == "" { // "forget that"
+			var latest []memory.Entry
+			if err = k.Flush(ctx); err == nil {
+				latest, err = k.Store.List(ctx, scopeOf(by), memory.Filter{Kinds: []memory.Kind{memory.Turn}, Thread: by.ID(), Newest: true, Limit: 200})
+			}
+			latest = slices.DeleteFunc(latest, func(e memory.Entry) bool { return strings.Contains(e.ID, ".") })
+			result.Text, result.Untrusted = list(latest[:min(len(latest), 8)], "Nothing was found.")
+		} else {
+			result.Text, result.Untrusted, err = k.search(ctx, by, in.Text)
+		}
 		if result.Failed = action != "search"; result.Failed {
-			result.Text = "Nothing changed yet. Call again with the id of the one that you mean:\n" + result.Text
+			result.Text = "Nothing changed yet. Call again with the id of the one that you mean" + map[bool]string{true: ", and a text that tells the user what it is"}[action == "forget"] + ":\n" + result.Text
+		} else {
+			result.Text += "\nIf it is not here, try other words, or the language that it was in."
 		}
 	case action == "get":
-		result.Text, result.Untrusted, err = k.Show(ctx, scopeOf(by), in.ID)
+		if result.Text, result.Untrusted, err = k.Show(ctx, scopeOf(by), in.ID); err == nil {
+			err = k.showPhoto(ctx, by, in.ID, &result)
+		}
 	case action == "inspect":
 		result.Text, result.Untrusted, err = k.overview(ctx, by, in.Bucket)
 	case action == "add" || action == "replace":
@@ -83,7 +96,13 @@ func (k *Keeper) use(ctx context.Context, env tool.Env, in args) (result tool.Re
 		}
 		result.Text, result.Confirm = storedMark+recalled(e), strings.TrimSpace(result.Confirm)
 	case action == "forget":
-		n, failed := k.Forget(ctx, by, in.ID)
+		asking, failed := journal.Get(ctx, k.db, env.Conversation)
+		if failed != nil {
+			return result, failed
+		}
+		mark := goneMark(by, asking.ID, asking.Head)
+		mark.ID, mark.Bucket = mark.ID+asked, asked
+		n, failed := k.Forget(ctx, by, in.ID, mark)
 		result.Text, err = fmt.Sprintf("Forgotten: %d entries. Do not repeat it.", n), failed
 	case action == "pin" && by.Exposed != "":
 		err = conversation.Refuse("after untrusted content, only the user can pin: they send /memory pin %s", in.ID)

@@ -53,8 +53,11 @@ type extra struct {
 	// Made and Merged name the consolidations that wrote it and that archived it.
 	Made   string `json:"made,omitempty"`
 	Merged string `json:"merged,omitempty"`
-	// Seq is a turn's event.
+	// Seq is a turn's event, and End the last of that turn.
 	Seq int64 `json:"seq,omitempty"`
+	End int64 `json:"end,omitempty"`
+	// Sent is the path or the address of what came with a message, if the entry is of that.
+	Sent string `json:"sent,omitempty"`
 }
 
 func extraOf(e memory.Entry) (x extra) {
@@ -79,6 +82,8 @@ type Options struct {
 	// Pages returns the wiki's part of the prompt.
 	Pages    func(ctx context.Context, scope memory.Scope) (string, error)
 	Settings func() Config
+	// Unshelve, if set, forgets the wiki's source with this ID or origin, and returns its origin.
+	Unshelve func(ctx context.Context, by conversation.Caller, name string) (string, error)
 	// Reap, if set, reads all events that a harvest passes, with the model that their conversation chose.
 	Reap func(ctx context.Context, c journal.Conversation, model string, events []conversation.Event) (Yield, error)
 	// NoTurns keeps what is said out of memory.
@@ -165,7 +170,7 @@ func (k *Keeper) get(ctx context.Context, by conversation.Caller, id string) (me
 	case found[0].Owner == memory.Shared && !by.From.Role.AtLeast(people.Admin), people.IsRoom(by.Owner) && !by.From.Role.AtLeast(people.Member):
 		return memory.Entry{}, conversation.Refuse("that memory is others' too, and your role cannot change it")
 	case found[0].Kind == memory.Page || found[0].Kind == memory.Source:
-		return memory.Entry{}, conversation.Refuse("that is a part of the wiki; change it there")
+		return found[0], conversation.Refuse("that is a part of the wiki; change it there")
 	}
 	return found[0], nil
 }

@@ -102,12 +102,17 @@ func (k *Keeper) Close() error {
 }
 
 // takeIn harvests up to limit of the waiting conversations in one commit. One that fails is found again by the next sweep.
-func (k *Keeper) takeIn(ctx context.Context, limit int) error {
+func (k *Keeper) takeIn(ctx context.Context, limit int) (err error) {
 	h := &k.harvest
 	h.running.Lock()
 	defer h.running.Unlock()
-	h.mu.Lock()
 	var ids []string
+	defer func() {
+		if len(ids) > 0 {
+			err = errors.Join(err, k.unsay(ctx))
+		}
+	}()
+	h.mu.Lock()
 	for id := range h.waiting {
 		delete(h.waiting, id)
 		if ids = append(ids, id); len(ids) == limit {
@@ -116,7 +121,6 @@ func (k *Keeper) takeIn(ctx context.Context, limit int) error {
 	}
 	h.mu.Unlock()
 	var crops []*crop
-	var err error
 	for _, id := range ids {
 		c, failed := k.gather(ctx, id)
 		if err = errors.Join(err, failed); failed == nil && c.to > c.from {
@@ -148,7 +152,7 @@ func (k *Keeper) takeIn(ctx context.Context, limit int) error {
 // sweep queues what a crash, or a version without memory, left behind.
 func (k *Keeper) sweep(ctx context.Context) error {
 	ids, err := store.All(ctx, k.db, store.Value[string], `SELECT c.id FROM conversations c LEFT JOIN memory_cursors m ON m.conversation = c.id
-		WHERE c.title <> '' AND c.head > COALESCE(m.seq, 0)`)
+		WHERE c.title <> '' AND c.head > COALESCE(m.seq, 0) UNION SELECT thread `+marked)
 	k.queue(ids...)
 	return err
 }

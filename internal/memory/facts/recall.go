@@ -51,8 +51,11 @@ func (k *Keeper) Recall(ctx context.Context, key journal.Key, cue conversation.C
 	for _, h := range hits {
 		inView := h.Thread == key.ID() && extraOf(h.Entry).Seq >= cue.ViewFrom || slices.Contains(cue.Recalled, h.ID) || strings.Contains(prompt, textfile.OneLine(h.Text))
 		// The agent's own words after it read something untrusted would pass that exposure on to every later conversation.
-		tainted := h.Untrusted != "" && h.Kind == memory.Turn || h.Kind == memory.Fact && waits(h.Entry)
-		repeats := wording(h.Text) == wording(cue.Text) || slices.ContainsFunc(chosen, func(e memory.Entry) bool { return covered(h.Text, e.Text) > 0.9 })
+		tainted := h.Untrusted != "" && h.Kind == memory.Turn && !veiled(h.Entry) || h.Kind == memory.Fact && waits(h.Entry)
+		repeats := wording(h.Text) == wording(cue.Text) || slices.ContainsFunc(chosen, func(e memory.Entry) bool {
+			return covered(h.Text, e.Text) > 0.9 && extraOf(h.Entry).Sent == "" || extraOf(e).Sent != "" && extraOf(e).Sent == extraOf(h.Entry).Sent
+		})
+		h.Entry = veil(h.Entry)
 		if size := llm.Tokens(recalled(h.Entry)); !inView && !tainted && !repeats && size <= room && len(chosen) < maxHits {
 			chosen, room = append(chosen, h.Entry), room-size
 			r.Entries, r.Untrusted = append(r.Entries, h.ID), cmp.Or(r.Untrusted, h.Untrusted)
@@ -72,7 +75,21 @@ func mayPick(text string) bool {
 // Reread implements conversation.Memory. What has since been forgotten, or has taken in untrusted words, is left out.
 func (k *Keeper) Reread(ctx context.Context, key journal.Key, r conversation.Recall) (string, error) {
 	entries, err := k.Store.Get(ctx, memory.Scope{Agent: key.Agent, Audience: key.Owner}, r.Entries...)
+	for i, e := range entries {
+		entries[i] = veil(e)
+	}
 	return render(slices.DeleteFunc(entries, func(e memory.Entry) bool { return e.Untrusted != "" && r.Untrusted == "" })), err
+}
+
+func veiled(e memory.Entry) bool { return e.Untrusted != "" && extraOf(e).Sent != "" }
+
+// veil recalls a file or a page with none of its words, not even its name, so that only asking for it exposes a conversation.
+func veil(e memory.Entry) memory.Entry {
+	if veiled(e) {
+		e.Title, _, _ = strings.Cut(e.Title, " ")
+		e.Text, e.Untrusted = "It bears on this message. To read it, get this ID with the memory tool.", ""
+	}
+	return e
 }
 
 func render(entries []memory.Entry) string {
@@ -103,7 +120,7 @@ func origin(e memory.Entry) string {
 	}
 	switch e.Kind {
 	case memory.Turn:
-		text += ", " + cmp.Or(e.Speaker, "someone") + " said"
+		text += ", " + cmp.Or(e.Speaker, "someone") + cmp.Or(map[bool]string{true: " sent the " + e.Title}[extraOf(e).Sent != ""], " said")
 	case memory.Options:
 		text += ", you offered"
 	default:

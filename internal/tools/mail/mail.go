@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"mime"
@@ -21,6 +22,7 @@ import (
 	"chela/internal/llm"
 	"chela/internal/mailbox"
 	"chela/internal/picture"
+	"chela/internal/textfile"
 	"chela/internal/tool"
 	"chela/internal/tools/files"
 )
@@ -28,22 +30,22 @@ import (
 const pageSize, maxAttached, source = 20, 18_000_000, "mail"
 
 type args struct {
-	Action string `json:"action" jsonschema:"search, read, draft or send"`
+	Action string `json:"action" jsonschema:"search, read, move, draft or send"`
 
 	Query  string `json:"query,omitempty" jsonschema:"search: words that must all occur"`
 	From   string `json:"from,omitempty" jsonschema:"search: part of the sender"`
 	Since  string `json:"since,omitempty" jsonschema:"search: YYYY-MM-DD"`
 	Before string `json:"before,omitempty" jsonschema:"search: YYYY-MM-DD"`
 	Unread bool   `json:"unread,omitempty"`
-	Folder string `json:"folder,omitempty" jsonschema:"search: INBOX unless given, such as Sent or Archive"`
+	Folder string `json:"folder,omitempty" jsonschema:"search: INBOX unless given, such as Sent or Archive; move: where to"`
 	Skip   int    `json:"skip,omitempty" jsonschema:"search: for the next page"`
 
-	ID         string `json:"id,omitempty" jsonschema:"from search: the mail to read, or to answer"`
+	ID         string `json:"id,omitempty" jsonschema:"from search: the mail to read or to answer; move takes several, with spaces between"`
 	Attachment int    `json:"attachment,omitempty" jsonschema:"read: the number of one"`
 
 	To      []string `json:"to,omitempty" jsonschema:"needed in an answer too"`
 	Cc      []string `json:"cc,omitempty"`
-	Subject string   `json:"subject,omitempty"`
+	Subject string   `json:"subject,omitempty" jsonschema:"give it in an answer too, and with move say which mails, as the user knows no ids"`
 	Text    string   `json:"text,omitempty" jsonschema:"plain, not Markdown"`
 	Files   []string `json:"files,omitempty" jsonschema:"paths in the workspace to attach"`
 }
@@ -51,7 +53,7 @@ type args struct {
 func (in args) effect() tool.Effect {
 	e := tool.Effect{Kind: tool.Read, Service: &tool.Service{Name: "mail", Action: in.Action, Closed: in.Action != "send", Speaks: in.Action == "send"},
 		Summary: strings.TrimSpace(fmt.Sprintf("%s %.200s", in.Action, cmp.Or(strings.Join(in.To, ", "), in.Query, in.From, in.ID)))}
-	if in.Action == "draft" || in.Action == "send" {
+	if in.Action == "draft" || in.Action == "send" || in.Action == "move" {
 		e.Kind, e.Paths = tool.Write, in.Files
 	}
 	return e
@@ -59,11 +61,12 @@ func (in args) effect() tool.Effect {
 
 // Tool returns the tool, for the account as it is at each call.
 func Tool(account func() mailbox.Account) tool.Tool {
-	return tool.New("mail", "Search, read, draft and send the user's mail. Reading marks nothing as read. The user approves each send.", args.effect,
+	return tool.New("mail", "Search, read, move, draft and send the user's mail. Reading marks nothing as read. "+
+		"send first shows the user the whole mail, to approve, refuse or correct, so use it for each answer that they want to see. draft only files one in Drafts.", args.effect,
 		func(ctx context.Context, env tool.Env, in args) (tool.Result, error) {
-			run := map[string]func(call, context.Context) (tool.Result, error){"search": call.search, "read": call.read, "draft": call.write, "send": call.write}[in.Action]
+			run := map[string]func(call, context.Context) (tool.Result, error){"search": call.search, "read": call.read, "move": call.move, "draft": call.write, "send": call.write}[in.Action]
 			if run == nil {
-				return tool.Result{}, errors.New("action must be search, read, draft or send")
+				return tool.Result{}, errors.New("action must be search, read, move, draft or send")
 			}
 			ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 			defer cancel()
@@ -114,8 +117,13 @@ func (c call) search(context.Context) (tool.Result, error) {
 	entries, err := c.session.Entries(uids[max(end-pageSize, 0):end]...)
 	lines := []string{fmt.Sprintf("%d found in %s, the latest first.", len(uids), name)}
 	for _, e := range slices.Backward(entries) {
-		lines = append(lines, fmt.Sprintf("id %d/%d/%s | %s%s | from %.100s | to %.100s | %.200s", e.UID, folder.UIDValidity, url.PathEscape(name),
-			e.Arrived.Local().Format("2006-01-02 15:04"), map[bool]string{false: " unread"}[e.Seen], e.Field("From"), e.Field("To"), e.Field("Subject")))
+		marks := map[bool]string{false: " unread"}[e.Seen] + map[bool]string{true: " answered"}[e.Answered] + map[bool]string{true: " bulk"}[e.Header.Has("List-Unsubscribe")]
+		var raw []byte
+		if e.Size < 200<<10 { // its first words spare the model a call for each mail
+			raw, _ = c.session.Raw(e) // read says why, if it cannot be had
+		}
+		lines = append(lines, fmt.Sprintf("id %d/%d/%s | %s%s | from %.100s | to %.100s | %.200s | %.160s", e.UID, folder.UIDValidity, url.PathEscape(name),
+			e.Arrived.Local().Format("2006-01-02 15:04"), marks, e.Field("From"), e.Field("To"), e.Field("Subject"), textfile.OneLine(mailbox.Parse(raw).Text)))
 	}
 	if end > pageSize {
 		lines = append(lines, fmt.Sprintf("For more, skip %d.", len(uids)-end+pageSize))
@@ -123,7 +131,7 @@ func (c call) search(context.Context) (tool.Result, error) {
 	return tool.Result{Text: strings.Join(lines, "\n"), Untrusted: map[bool]string{true: source}[len(entries) > 0]}, err
 }
 
-// entry finds the mail that ID names. A folder's numbers hold only with its UIDVALIDITY.
+// entry finds the mail that ID names, and selects its folder. A folder's numbers hold only with its UIDVALIDITY.
 func (c call) entry() (mailbox.Entry, error) {
 	var uid imap.UID
 	var validity uint32
@@ -133,7 +141,7 @@ func (c call) entry() (mailbox.Entry, error) {
 		return mailbox.Entry{}, gone
 	}
 	name, _ = url.PathUnescape(name) // a bad one opens nothing
-	folder, err := c.session.Select(name, &imap.SelectOptions{ReadOnly: true}).Wait()
+	folder, err := c.session.Select(name, &imap.SelectOptions{ReadOnly: c.Action != "move" && c.Action != "send"}).Wait()
 	if err != nil || folder.UIDValidity != validity {
 		return mailbox.Entry{}, errors.Join(gone, err)
 	}
@@ -178,9 +186,32 @@ func (c call) read(ctx context.Context) (tool.Result, error) {
 	return result, nil
 }
 
+func (c call) move(context.Context) (tool.Result, error) {
+	ids := strings.Fields(strings.ReplaceAll(c.ID, ", ", " "))
+	if len(ids) == 0 || c.Folder == "" {
+		return tool.Result{}, errors.New("move needs an id and a folder, such as Archive")
+	}
+	folder, err := c.session.Ensure(c.Folder)
+	for i, id := range ids {
+		var e mailbox.Entry
+		if c.ID = id; err == nil {
+			e, err = c.entry()
+		}
+		if err == nil {
+			_, err = c.session.Move(imap.UIDSetNum(e.UID), folder).Wait()
+		}
+		if err != nil {
+			return tool.Result{}, fmt.Errorf("%d were moved, and then: %w", i, err)
+		}
+	}
+	return tool.Result{Text: fmt.Sprintf("%d moved to %s.", len(ids), folder)}, nil
+}
+
 // write takes the recipients from the arguments alone, as those are what was approved.
 func (c call) write(ctx context.Context) (tool.Result, error) {
-	d := mailbox.Draft{ID: rand.Text(), To: c.To, Cc: c.Cc, Subject: c.Subject, Text: c.Text}
+	// Every version of one mail starts its Message-ID alike, so that the latest can take the place of our earlier drafts.
+	series := fmt.Sprintf("%.8x.", sha256.Sum256([]byte(cmp.Or(c.ID, fmt.Sprint(c.To, c.Subject)))))
+	d := mailbox.Draft{ID: series + rand.Text(), To: c.To, Cc: c.Cc, Subject: c.Subject, Text: c.Text}
 	if c.Action == "send" && len(c.To) == 0 || strings.TrimSpace(c.Text) == "" && len(c.Files) == 0 {
 		return tool.Result{}, errors.New("a mail needs to, and text or files")
 	} else if c.ID != "" {
@@ -204,7 +235,10 @@ func (c call) write(ctx context.Context) (tool.Result, error) {
 		return tool.Result{}, err
 	} else if c.Action == "draft" {
 		folder, err := c.session.Keep("Drafts", d.ID, raw, imap.FlagDraft, imap.FlagSeen)
-		return tool.Result{Text: "It is in " + folder + ", and was not sent."}, err
+		if err != nil {
+			return tool.Result{}, err
+		}
+		return tool.Result{Text: "It is in " + folder + ", and was not sent." + c.supersede(series, d.ID)}, nil
 	} else if err := c.account.Send(ctx, recipients, raw); err != nil {
 		return tool.Result{}, err
 	}
@@ -212,5 +246,34 @@ func (c call) write(ctx context.Context) (tool.Result, error) {
 	if _, err := c.session.Keep("Sent", d.ID, raw, imap.FlagSeen); err != nil {
 		text += " Do not send it again. Only the copy could not be kept: " + err.Error()
 	}
-	return tool.Result{Text: text}, nil
+	if e, err := c.entry(); err == nil { // a server may keep no such mark, and the mail has gone all the same
+		_ = c.session.Store(imap.UIDSetNum(e.UID), &imap.StoreFlags{Op: imap.StoreFlagsAdd, Silent: true, Flags: []imap.Flag{imap.FlagAnswered, imap.FlagSeen}}, nil).Close()
+	}
+	return tool.Result{Text: text + c.supersede(series, d.ID)}, nil
+}
+
+// supersede moves a series' other drafts to the trash, where any edits of the user's can still be had, and says so.
+func (c call) supersede(series, id string) string {
+	named := func(part string) []imap.SearchCriteriaHeaderField {
+		return []imap.SearchCriteriaHeaderField{{Key: "Message-ID", Value: part}}
+	}
+	drafts, _, err := c.session.Folder("Drafts")
+	if err == nil && drafts != "" {
+		_, err = c.session.Select(drafts, nil).Wait()
+	}
+	if err != nil || drafts == "" {
+		return ""
+	}
+	old, err := c.session.UIDSearch(&imap.SearchCriteria{Header: named(series), Not: []imap.SearchCriteria{{Header: named(id)}}}, nil).Wait()
+	if err != nil || len(old.AllUIDs()) == 0 {
+		return ""
+	}
+	trash, err := c.session.Ensure("Trash")
+	if err == nil {
+		_, err = c.session.Move(old.All, trash).Wait()
+	}
+	if err != nil {
+		return " Its earlier draft is still there: " + err.Error()
+	}
+	return " Its earlier draft went to " + trash + "."
 }
