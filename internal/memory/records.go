@@ -214,7 +214,7 @@ func readNotes(in io.Reader, day time.Time, emit func(Entry, int) error) error {
 	if err != nil {
 		return err
 	}
-	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(all))) {
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(string(all))) {
 		if n, line = n+1, strings.TrimRight(line, " \t\n"); !utf8.ValidString(line) {
 			return fmt.Errorf("line %d: %w", n, errNotUTF8)
 		} else if len(line) > maxRecord {

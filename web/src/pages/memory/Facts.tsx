@@ -167,7 +167,7 @@ function Opened({ id, onClose }: { id: string; onClose(): void }) {
   const shown = api.useQuery("get", "/api/facts/{id}", { params });
   const mark = useAction((verb: "pin" | "unpin" | "restore") => http.POST("/api/facts/{id}/{verb}", { params: { ...params, path: { id, verb } } }));
   const forget = useAction(() => http.DELETE("/api/facts/{id}", { params }), { done: onClose, inline: true });
-  const question = t("Forget this, its earlier versions and the remembered messages that say the same? The conversations themselves stay.");
+  const question = t("Forget this, its earlier versions and the remembered messages that say the same? Their turns leave the conversations too.");
   const kind = shown.data?.entry.kind ?? "fact";
   return (
     <Dialog title={t(kinds[kind])} onClose={onClose}>

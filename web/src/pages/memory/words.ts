@@ -53,10 +53,10 @@ export const t = words({
   Category: ["分类", "分類", "分類"],
   "Remind me at": ["提醒时间", "提醒時間", "通知する日時"],
   "Share with everyone who talks to Chela": ["与所有和 Chela 对话的人共享", "與所有和 Chela 對話的人共用", "Chela と話す全員と共有する"],
-  "Forget this, its earlier versions and the remembered messages that say the same? The conversations themselves stay.": [
-    "要忘记这条内容、它的旧版本以及记忆中内容相同的消息吗？对话本身会保留。",
-    "要忘記這則內容、它的舊版本以及記憶中內容相同的訊息嗎？對話本身會保留。",
-    "この内容と過去の版、同じ内容の記憶済みメッセージを消去しますか？会話そのものは残ります。",
+  "Forget this, its earlier versions and the remembered messages that say the same? Their turns leave the conversations too.": [
+    "要忘记这条内容、它的旧版本以及记忆中内容相同的消息吗？对话中的相应轮次也会删除。",
+    "要忘記這則內容、它的舊版本以及記憶中內容相同的訊息嗎？對話中的相應回合也會刪除。",
+    "この内容と過去の版、同じ内容の記憶済みメッセージを消去しますか？会話の該当するやり取りも消去されます。",
   ],
   "Open the conversation": ["打开对话", "開啟對話", "会話を開く"],
   "From {source}": ["来自 {source}", "來自 {source}", "出典：{source}"],
