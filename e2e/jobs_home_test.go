@@ -245,10 +245,6 @@ func TestJobMailIsTriagedAndThreeDraftsAreApprovedOrCorrected(t *testing.T) {
 	}))
 	p, me := phone{h, h.telegram(1)}, servers.Account("me@example.org")
 	h.more("[mail]\naddress = %q\npassword = %q\nimap = %q\nsmtp = %q\n", me.Address, me.Password, me.IMAP, me.SMTP)
-	for _, m := range [][3]string{{"shop", "Buy now!", "List-Unsubscribe: <mailto:shop@example.org>\r\n"}, {"landlord", "Can the plumber come on Monday?"},
-		{"dentist", "Does Tuesday suit you?"}, {"club", "Will you be our treasurer?"}} {
-		h.must(servers.Deliver(me.Address, fmt.Sprintf("From: %s@example.org\r\nTo: %s\r\nSubject: From the %[1]s\r\nMessage-ID: <%[1]s@example.org>\r\n%[3]s\r\n%s\r\n", m[0], me.Address, m[2], m[1])))
-	}
 	folder := func(address, name string, want int) (texts string) {
 		s, err := servers.Account(address).Open(t.Context(), nil)
 		h.must(err)
@@ -268,7 +264,11 @@ func TestJobMailIsTriagedAndThreeDraftsAreApprovedOrCorrected(t *testing.T) {
 		}
 		return texts
 	}
-	folder(me.Address, "INBOX", 4)
+	for i, m := range [][3]string{{"shop", "Buy now!", "List-Unsubscribe: <mailto:shop@example.org>\r\n"}, {"landlord", "Can the plumber come on Monday?"},
+		{"dentist", "Does Tuesday suit you?"}, {"club", "Will you be our treasurer?"}} {
+		h.must(servers.Deliver(me.Address, fmt.Sprintf("From: %s@example.org\r\nTo: %s\r\nSubject: From the %[1]s\r\nMessage-ID: <%[1]s@example.org>\r\n%[3]s\r\n%s\r\n", m[0], me.Address, m[2], m[1])))
+		folder(me.Address, "INBOX", i+1) // or they may arrive in any order
+	}
 	h.run("grant", "add", "service:mail/draft")
 	h.serve()
 	landlord := p.approve(p.send("Go through my mail, archive the junk, and draft answers for me to approve"))

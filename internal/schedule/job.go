@@ -180,8 +180,6 @@ func (s *Scheduler) settle(ctx context.Context, j *Job, by people.Person, retime
 	}
 	if !by.Role.AtLeast(people.Member) && (j.runsTurn() || j.hasSource() || j.On != "") {
 		return invalid("guests can set reminders only")
-	} else if j.Nag != "" && duration(j.Nag) < minGap {
-		return invalid("a reminder can nag once a minute at most")
 	} else if j.On == onWebhook && j.Owner != people.OwnerID {
 		return invalid("only the owner's own jobs can receive webhooks")
 	}
@@ -235,6 +233,8 @@ func (j *Job) checkShape() error {
 		return invalid("match needs a watch or an event to look at")
 	case j.Nag != "" && (j.Say == "" || sources > 0 || j.On+j.Cooldown != ""):
 		return invalid("nag is for a reminder: a text to say at a time, with no cooldown")
+	case duration(j.Nag) > 0 && duration(j.Nag) < minGap:
+		return invalid("a reminder can nag once a minute at most")
 	case j.Lead != "" && j.Calendar == "":
 		return invalid("lead is for a calendar")
 	case !j.runsTurn() && j.Model+j.Budget != "":

@@ -28,7 +28,8 @@ func (l *look) page(source string) (string, error) {
 	root, err := html.Parse(strings.NewReader(source))
 	if err != nil { // it is nested too deeply for a tree
 		return document.Text(source, true), nil //nolint:nilerr // its text can still be compared
-	} else if l.old.Kind == "" && strings.Contains(source, "<script") && document.TextOf(document.Find(root, "body", "")) == "" {
+	}
+	if l.old.Kind == "" && strings.Contains(source, "<script") && document.TextOf(document.Find(root, "body", "")) == "" {
 		return "", errors.New("the page has no text until its scripts run, so no change would show; watch its feed, or the address that it gets its data from")
 	} else if l.match.MatchString("") {
 		var boxes []*html.Node
