@@ -672,7 +672,7 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Pause, resume, run or snooze a job */
+        /** Pause, resume, run or snooze a job, or mark a reminder done */
         post: operations["act-on-job"];
         delete?: never;
         options?: never;
@@ -2188,6 +2188,8 @@ export interface components {
             /** @description An expression that the event must match, or that picks the lines of a watch */
             match?: string;
             model?: string;
+            /** @description How often the text is repeated until its person says that it is done */
+            nag?: string;
             name?: string;
             /** @description The event that sets it off: message, idle, webhook, task.created or task.moved */
             on?: string;
@@ -2861,6 +2863,7 @@ export interface components {
             text: string;
             to?: components["schemas"]["Address"];
             truncated?: boolean;
+            unreachable?: boolean;
             usage: components["schemas"]["LlmUsage"];
         };
         Entry: {
@@ -3251,6 +3254,10 @@ export interface components {
             match?: string;
             mode?: string;
             model?: string;
+            /** @description How often the text is repeated until its person says that it is done */
+            nag?: string;
+            /** Format: date-time */
+            nagging?: string;
             name?: string;
             /** Format: date-time */
             next?: string;
@@ -4213,6 +4220,8 @@ export interface components {
             /** @description An expression that the event must match, or that picks the lines of a watch */
             match?: string;
             model?: string;
+            /** @description How often the text is repeated until its person says that it is done */
+            nag?: string;
             name?: string;
             /** @description The event that sets it off: message, idle, webhook, task.created or task.moved */
             on?: string;
@@ -4486,7 +4495,7 @@ export interface components {
         TrajectoryPage: {
             /**
              * Format: int64
-             * @description The offset of the next page, if there may be one
+             * @description The value of after for the next page, if there may be one
              */
             next?: number;
             trajectories: components["schemas"]["Trajectory"][];
@@ -6272,7 +6281,7 @@ export interface operations {
             header?: never;
             path: {
                 id: string;
-                verb: "pause" | "resume" | "run" | "snooze";
+                verb: "pause" | "resume" | "run" | "snooze" | "done";
             };
             cookie?: never;
         };
@@ -6544,7 +6553,7 @@ export interface operations {
                 agent?: string;
                 /** @description A person's or a room's ID; the default is the caller */
                 owner?: string;
-                offset?: number;
+                after?: number;
             };
             header?: never;
             path?: never;
