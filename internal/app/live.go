@@ -40,6 +40,7 @@ type live struct {
 	mu       sync.Mutex
 	stamp    stamp
 	looked   time.Time
+	emptied  time.Time
 	settings Config
 	secrets  []string
 	getenv   func(string) string
@@ -91,9 +92,16 @@ func (m *live) refresh() {
 	}
 	now := stampOf(m.home)
 	if m.looked = time.Now(); now == m.stamp {
+		m.emptied = time.Time{}
 		return
 	}
-	m.stamp = now
+	// An editor empties a file, or moves it away, before it writes. For that instant there would be no model and no rules.
+	if m.stamp[0].size > 0 && now[0].size == 0 || m.stamp[0].size >= 0 && m.stamp[1].size > 0 && now[1].size == 0 {
+		if m.emptied = cmp.Or(m.emptied, m.looked); m.looked.Sub(m.emptied) < time.Second {
+			return
+		}
+	}
+	m.stamp, m.emptied = now, time.Time{}
 	settings, getenv, err := LoadConfig(m.home)
 	if m.broken = err; err != nil {
 		slog.Error("the settings are broken, so the last good ones stay in use", "error", err)

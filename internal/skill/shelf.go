@@ -17,6 +17,8 @@ import (
 	"chela/internal/tool"
 )
 
+const maxShelves = 1000
+
 const (
 	// maxNamed is more skills than the prompt could name, so a glance at a folder stops there.
 	maxNamed   = 200
@@ -114,6 +116,9 @@ func (l *Library) shelf(r root, glance bool) *shelf {
 		l.serial++
 		old.serial = l.serial
 		clear(l.prompts)
+	}
+	if !known && len(l.shelves) >= maxShelves { // each sub-agent's copy of a project has its own
+		clear(l.shelves)
 	}
 	l.shelves[key] = old
 	return &old
