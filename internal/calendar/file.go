@@ -44,7 +44,7 @@ func (p *part) is(name, value string) bool { return strings.EqualFold(p.get(name
 // split cuts the file into components. The library is given one line at a time, as it would give up the whole
 // file for one bad line.
 func split(data []byte) (root *part, whole bool, err error) {
-	text, _ := textfile.Unpack(data) // a fold may lie inside a character
+	text, _ := textfile.Unpack(data, textfile.Encoding) // a fold may lie inside a character
 	text = textfile.Decode([]byte(strings.NewReplacer("\r\n ", "", "\r\n\t", "", "\n ", "", "\n\t", "", "\r ", "", "\r\n", "\n", "\r", "\n").Replace(strings.TrimSpace(text))))
 	if head := strings.ToUpper(text[:min(len(text), 4096)]); strings.HasPrefix(head, "<") {
 		return nil, false, errors.New("this is a web page, perhaps for signing in, not a calendar; use the calendar's secret or published address in iCal (.ics) format")

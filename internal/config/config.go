@@ -109,7 +109,7 @@ func Replace(path string, change func(text string) (string, error)) error {
 	if err != nil {
 		return err
 	}
-	old, pack := textfile.Unpack(data)
+	old, pack := textfile.Unpack(data, textfile.Encoding)
 	text, err := change(old)
 	if err != nil || text == old {
 		return err

@@ -32,7 +32,7 @@ func LoadEnv(home string) (getenv func(string) string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	text, _ := textfile.Unpack(data)
+	text, _ := textfile.Unpack(data, textfile.Encoding)
 	_, values, err := parseEnv(path, text)
 	if err != nil {
 		return nil, err

@@ -35,7 +35,7 @@ func LoadFile(path string, getenv func(string) string, into any) error {
 	if err != nil {
 		return err
 	}
-	text, _ := textfile.Unpack(data)
+	text, _ := textfile.Unpack(data, textfile.Encoding)
 	return load(path, text, getenv, into)
 }
 

@@ -20,8 +20,9 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/gogs/chardet"
 	"golang.org/x/net/html/charset"
+
+	"chela/internal/textfile"
 )
 
 // MaxBytes is the size of the largest file that is read.
@@ -90,15 +91,12 @@ func Read(ctx context.Context, name string, data []byte) (text string, err error
 func Decode(body []byte, contentType string) (_ string, err error) {
 	// The guess rests on the first kilobyte, and UTF-8 may start later. ISO-2022-JP is always valid UTF-8.
 	if encoding, name, certain := charset.DetermineEncoding(body, contentType); certain || name == "iso-2022-jp" || !utf8.Valid(body) {
-		if !certain && name == "windows-1252" { // which is only the default. Excel saves CSV in the system's own encoding
-			if guess, _ := chardet.NewTextDetector().DetectBest(body[:min(len(body), 64<<10)]); guess != nil && guess.Confidence >= 40 && slices.Contains([]string{"zh", "ja", "ko", "ru"}, guess.Language) {
-				guessed, _ := charset.Lookup(strings.ReplaceAll(guess.Charset, "GB-", "GB"))
-				encoding = cmp.Or(guessed, encoding)
-			}
+		if !certain && name == "windows-1252" { // which is only the default
+			_, encoding = textfile.Guess(body)
 		}
 		body, err = encoding.NewDecoder().Bytes(body)
 	}
-	return strings.TrimPrefix(string(body), "\ufeff"), err
+	return strings.TrimPrefix(strings.ToValidUTF8(string(body), "\ufffd"), "\ufeff"), err
 }
 
 var (

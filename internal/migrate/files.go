@@ -133,7 +133,7 @@ func (p *Plan) facts(who, name string, lines []string) {
 	}
 	p.add("Memory", fmt.Sprintf("%s, added to %s/%s", english.Plural(len(receipts), "fact", ""), who, name), func() error {
 		return p.edit(who, name, func(_ *os.Root, old []byte) ([]byte, error) {
-			text, pack := textfile.Unpack(old)
+			text, pack := textfile.Unpack(old, textfile.Guess)
 			newline := textfile.Newline(text)
 			if more := p.redactor().Redact(strings.Join(added[1:], newline)) + newline; text == "" {
 				text = more

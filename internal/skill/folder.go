@@ -106,18 +106,13 @@ func (f folder) sum() string {
 	return digest(all)
 }
 
-func binary(data []byte) bool {
-	bom, _ := textfile.Encoding(data)
-	return bom == "" && bytes.IndexByte(data[:min(len(data), 8000)], 0) >= 0
-}
-
 func (f folder) diff(now folder) string {
 	both, text := maps.Clone(f), ""
 	maps.Copy(both, now)
 	for _, name := range both.names() {
 		switch a, b := f[name].data, now[name].data; {
 		case name == originFile || bytes.Equal(a, b):
-		case binary(a) || binary(b) || len(a)+len(b)+len(text) > maxManual:
+		case textfile.Binary(a) || textfile.Binary(b) || len(a)+len(b)+len(text) > maxManual:
 			text += fmt.Sprintf("%s: %d bytes, was %d\n", name, len(b), len(a))
 		default:
 			text += udiff.Unified("a/"+name, "b/"+name, decode(a), decode(b))

@@ -18,6 +18,7 @@ import (
 	"chela/internal/journal"
 	"chela/internal/people"
 	"chela/internal/store"
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -64,7 +65,7 @@ func (s Skill) text(file string) (string, error) {
 	default:
 		data, err = readIn(s.dir(), file)
 	}
-	if file != "" && binary(data) {
+	if file != "" && textfile.Binary(data) {
 		err = fmt.Errorf("%.100q is not text, but a command can use it", file)
 	}
 	if err != nil {

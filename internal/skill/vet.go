@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"chela/internal/scan"
+	"chela/internal/textfile"
 )
 
 // Concern is something that a scan found in a skill. A critical one keeps it from being installed.
@@ -80,7 +81,7 @@ func (f folder) vet() (concerns []Concern) {
 			add(false, 0, "it is a program that cannot be scanned")
 		}
 		manual := isManual(path.Base(name))
-		if binary(data) && !manual {
+		if textfile.Binary(data) && !manual {
 			continue
 		}
 		text, number, seen := decode(data), 0, map[string]bool{}

@@ -21,7 +21,7 @@ func TestDecode(t *testing.T) {
 		if got := textfile.Decode([]byte(data)); got != want {
 			t.Errorf("%q gives %q, want %q", data, got, want)
 		}
-		if text, pack := textfile.Unpack([]byte(data)); string(pack(text)) != data {
+		if text, pack := textfile.Unpack([]byte(data), textfile.Encoding); string(pack(text)) != data {
 			t.Errorf("%q comes back as %q", data, pack(text))
 		}
 	}

@@ -186,7 +186,7 @@ func (l *look) compare(text string) string {
 
 // binary describes data that is not text, and is otherwise empty.
 func binary(data []byte) string {
-	if bom, _ := textfile.Encoding(data); len(bom) == 2 || !strings.Contains(string(data[:min(len(data), 4<<10)]), "\x00") && !strings.HasPrefix(string(data), "%PDF-") {
+	if !textfile.Binary(data) {
 		return ""
 	}
 	return fmt.Sprintf("A binary file of %d bytes, with the checksum %s", len(data), sum(string(data)))

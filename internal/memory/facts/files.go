@@ -259,7 +259,7 @@ func (f *file) write() error {
 	for _, l := range f.lines {
 		text.WriteString(l.raw + "\n")
 	}
-	old, pack := textfile.Unpack(f.data)
+	old, pack := textfile.Unpack(f.data, textfile.Encoding)
 	out := text.String()
 	if strings.Contains(old, "\r\n") {
 		out = strings.ReplaceAll(out, "\n", "\r\n")

@@ -29,8 +29,11 @@ func editFile(ctx context.Context, w workspace, in editArgs) (tool.Result, error
 	}
 	var report string
 	changes, err := w.change(ctx, in.Path, false, func(data []byte) ([]byte, error) {
-		text, pack := textfile.Unpack(data)
-		if isBinary(data) || !bytes.Equal(pack(text), data) {
+		text, pack := textfile.Unpack(data, textfile.Guess)
+		if !bytes.Equal(pack(text), data) { // the guess does not fit every byte, so they stay as they are
+			text, pack = textfile.Unpack(data, textfile.Encoding)
+		}
+		if textfile.Binary(data) || !bytes.Equal(pack(text), data) {
 			return nil, fmt.Errorf("%s is binary or damaged text; change it with a shell command", in.Path)
 		}
 		edited, where, err := replace(text, in)
@@ -41,7 +44,11 @@ func editFile(ctx context.Context, w workspace, in editArgs) (tool.Result, error
 		if !utf8.ValidString(text) && len(in.New) != utf8.RuneCountInString(in.New) {
 			report += " The file is not UTF-8, but new characters were written as UTF-8."
 		}
-		return pack(edited), nil
+		packed := pack(edited)
+		if !utf8.Valid(data) && utf8.ValidString(text) && string(packed) == edited && len(edited) != utf8.RuneCountInString(edited) {
+			return nil, fmt.Errorf("%s was not changed: it is not UTF-8, and its encoding lacks some of the new characters; convert it with a shell command first", in.Path)
+		}
+		return packed, nil
 	})
 	if err != nil {
 		return tool.Result{}, err

@@ -22,7 +22,7 @@ import (
 
 const (
 	defaultLines = 2000
-	// headSize is how much of a file decides whether it is text.
+	// headSize is how much of a file decides whether it is text, and in which encoding.
 	headSize = 4 << 10
 	// maxSound is the most of a recording that is heard, in bytes.
 	maxSound = 50 << 20
@@ -184,23 +184,21 @@ func appendLine(out []byte, r *bufio.Reader, keep int) ([]byte, error) {
 
 var errBinary = errors.New("is a binary file")
 
-func isBinary(head []byte) bool {
-	head = head[:min(len(head), headSize)]
-	bom, _ := textfile.Encoding(head)
-	return len(bom) != 2 && bytes.IndexByte(head, 0) >= 0 || bytes.HasPrefix(head, []byte("%PDF-"))
-}
-
-// openText returns a file's text without its byte order mark, and from UTF-16 as UTF-8.
+// openText returns a file's text without its byte order mark, and from other encodings as UTF-8.
 // It fills head with the file's first bytes, and the reader fails once ctx ends.
 func openText(ctx context.Context, f io.Reader, head []byte) (io.Reader, error) {
 	n, err := f.Read(head)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if isBinary(head[:n]) {
+	if textfile.Binary(head[:n]) {
 		return nil, errBinary
 	}
-	bom, enc := textfile.Encoding(head[:n])
+	sample := head[:n]
+	if bom, _ := textfile.Encoding(sample); bom == "" && n == headSize { // it may end inside a character
+		sample = bytes.TrimRight(sample, "\ufffd")
+	}
+	bom, enc := textfile.Guess(sample)
 	r := io.MultiReader(bytes.NewReader(head[len(bom):n]), stoppable{ctx, f})
 	if enc != encoding.Nop {
 		r = enc.NewDecoder().Reader(r)

@@ -85,7 +85,7 @@ func (w workspace) change(ctx context.Context, given string, overwrite bool, edi
 	if err := textfile.Write(dir, base, data, textfile.KeepMode); err != nil {
 		return "", w.explain(name, err)
 	}
-	if tooLarge || isBinary(old) || isBinary(data) {
+	if tooLarge || textfile.Binary(old) || textfile.Binary(data) {
 		return noDiff(name), nil
 	}
 	return diff(name, textfile.Decode(old), textfile.Decode(data)), nil
