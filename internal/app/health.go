@@ -14,6 +14,7 @@ import (
 	"chela/internal/cost"
 	"chela/internal/llm"
 	"chela/internal/llm/route"
+	"chela/internal/textfile"
 )
 
 // started is how far back a channel that never connected has been trying.
@@ -34,7 +35,7 @@ func (a *App) troubles(ctx context.Context) []string {
 	a.live.mu.Lock()
 	defer a.live.mu.Unlock()
 	if a.live.broken != nil {
-		all = append(all, "The settings are broken, so the last good ones stay in use, and Chela would not start again: "+strings.Join(strings.Fields(a.live.broken.Error()), " "))
+		all = append(all, "The settings are broken, so the last good ones stay in use, and Chela would not start again: "+textfile.OneLine(a.live.broken.Error()))
 	}
 	return all
 }

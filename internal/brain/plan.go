@@ -12,6 +12,7 @@ import (
 
 	"chela/internal/egress"
 	"chela/internal/llm"
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -76,7 +77,7 @@ func (m model) plan(conversation string) (p plan, err error) {
 		if err := os.MkdirAll(p.dir, 0o700); err != nil {
 			return p, err
 		}
-		p.dir = resolve(p.dir)
+		p.dir = textfile.Resolve(p.dir)
 	}
 	user, _ := os.UserHomeDir()
 	wants := slices.Concat(p.hosts, p.Access, strings.Fields(p.BaseURL))
@@ -91,7 +92,7 @@ func (m model) plan(conversation string) (p plan, err error) {
 			return p, fmt.Errorf("Run `%s` once and sign in, or give this model an api_key.", p.program)
 		}
 		wants = append(wants, "write:"+folder, filepath.Join(folder, ".env"))
-		p.access.Variables = []string{p.folderVar + "=" + resolve(root)}
+		p.access.Variables = []string{p.folderVar + "=" + textfile.Resolve(root)}
 	}
 	for _, want := range wants {
 		path, writes := strings.CutPrefix(want, "write:")
@@ -100,9 +101,9 @@ func (m model) plan(conversation string) (p plan, err error) {
 		}
 		switch host, bad := egress.ParseHost(want); {
 		case filepath.IsAbs(path) && writes:
-			p.access.Write = append(p.access.Write, resolve(path))
+			p.access.Write = append(p.access.Write, textfile.Resolve(path))
 		case filepath.IsAbs(path):
-			p.access.Read = append(p.access.Read, resolve(path))
+			p.access.Read = append(p.access.Read, textfile.Resolve(path))
 		case bad != nil:
 			return p, fmt.Errorf("access of %s: %w", p.ID(), bad)
 		default:
@@ -114,9 +115,4 @@ func (m model) plan(conversation string) (p plan, err error) {
 	}
 	slices.Sort(p.access.Variables)
 	return p, nil
-}
-
-func resolve(path string) string {
-	found, _ := filepath.EvalSymlinks(path)
-	return cmp.Or(found, path)
 }

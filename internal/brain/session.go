@@ -20,6 +20,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"chela/internal/llm"
+	"chela/internal/textfile"
 )
 
 const (
@@ -87,7 +88,7 @@ type session struct {
 
 func (m model) start(ctx context.Context, p plan, req llm.Request) (_ *session, err error) {
 	s := &session{plan: p, driver: p.driver(), conversation: req.Thread, system: req.System, began: time.Now(), events: make(chan event, 256)}
-	folder := filepath.Join(resolve(m.Home), "run", "brain")
+	folder := filepath.Join(textfile.Resolve(m.Home), "run", "brain")
 	removeStale(folder)
 	life, end := context.WithCancelCause(context.Background())
 	s.files, s.life = filepath.Join(folder, rand.Text()), life

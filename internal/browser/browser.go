@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -258,7 +257,7 @@ func (b *Browser) Forget(owner string) {
 // line makes a page's text one line of about n bytes at most.
 func line(text string, n int) string {
 	if text = textfile.OneLine(text); len(text) > n {
-		return strings.ToValidUTF8(text[:n], "") + "…"
+		return textfile.Cut(text, n) + "…"
 	}
 	return text
 }

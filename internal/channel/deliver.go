@@ -13,6 +13,7 @@ import (
 
 	"chela/internal/channel/markup"
 	"chela/internal/store"
+	"chela/internal/textfile"
 )
 
 // deliver sends what is left of a letter. It fails only if that is refused for good, held or worn out, or at shutdown.
@@ -104,7 +105,7 @@ func (d *door) upload(u Uploader, l *letter) error {
 		err = d.insist(l, true, func() error { return u.Upload(d.calls, l.to, file) })
 	}
 	if RefusalOf(err).Permanent && !l.Speech {
-		_, _ = d.Send(d.calls, l.to, Outgoing{Text: markup.Literal(clip(file.Name+" cannot be sent here: "+err.Error(), 400)), Key: KeyOf(file.Key)}) // it stays a dead letter too
+		_, _ = d.Send(d.calls, l.to, Outgoing{Text: markup.Literal(textfile.Clip(file.Name+" cannot be sent here: "+err.Error(), 400)), Key: KeyOf(file.Key)}) // it stays a dead letter too
 	}
 	return err
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"unicode"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,6 +17,7 @@ import (
 	"chela/internal/people"
 	"chela/internal/server"
 	"chela/internal/store"
+	"chela/internal/textfile"
 )
 
 // maxStrikes is how often a chat's messages may fail to be stored before they are suspected, and not the store.
@@ -72,7 +72,7 @@ func (d *door) giveUp(at Address, err error, dismiss func(*store.Tx) error) erro
 	refusal, hopeless := errors.AsType[conversation.InputError](err)
 	advice := "Please send it again. If this repeats, the owner finds the cause in the log."
 	if hopeless {
-		advice = markdown.Escape(clip(refusal.Error(), 300))
+		advice = markdown.Escape(textfile.Clip(refusal.Error(), 300))
 	}
 	d.hub.mu.Lock()
 	d.strikes[at]++
@@ -233,13 +233,5 @@ func (d *door) original(ctx context.Context, chat string) (string, error) {
 
 // oneLine makes text safe to show in a list or a terminal, in at most limit characters.
 func oneLine(text string, limit int) string {
-	words := strings.FieldsFunc(text, func(r rune) bool { return unicode.In(r, unicode.Z, unicode.Cc, unicode.Bidi_Control) })
-	return clip(strings.Join(words, " "), limit)
-}
-
-func clip(text string, limit int) string {
-	if short := fmt.Sprintf("%.*s", limit, text); len(short) < len(text) {
-		return short + "…"
-	}
-	return text
+	return textfile.Clip(textfile.SafeLine(text), limit)
 }

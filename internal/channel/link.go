@@ -14,6 +14,7 @@ import (
 	"chela/internal/markdown"
 	"chela/internal/people"
 	"chela/internal/store"
+	"chela/internal/textfile"
 )
 
 const maxContinued = 9
@@ -107,7 +108,7 @@ func (h *Hub) carryOn(ctx context.Context, caller conversation.Caller, arg strin
 	if i := slices.IndexFunc(recent, func(c journal.Conversation) bool { return strings.HasPrefix(c.ID, strings.ToLower(arg)) }); i >= 0 {
 		name, text = recent[i].Name, "Going on with **"+markdown.Escape(recent[i].Title)+"**. `/continue off` comes back."
 	} else if !strings.EqualFold(arg, "off") {
-		return "", errors.New("You have no other conversation " + strconv.Quote(clip(arg, 20)) + ". Send /continue for the list.")
+		return "", errors.New("You have no other conversation " + strconv.Quote(textfile.Clip(arg, 20)) + ". Send /continue for the list.")
 	}
 	return text, d.setNote(detourKey(caller.Key, caller.Origin), name)
 }

@@ -11,6 +11,7 @@ import (
 	"chela/internal/conversation"
 	"chela/internal/guard"
 	"chela/internal/journal"
+	"chela/internal/textfile"
 )
 
 // progress is what a slow turn shows of itself. A quick turn pays for one timer.
@@ -165,7 +166,7 @@ func (p *progress) text() markup.Text {
 		text = append(text, markup.Run{Text: "\n" + oneLine(p.status, 300)})
 	}
 	if p.list != "" {
-		text = append(text, markup.Run{Text: "\n\n" + clip(p.list, 1500)})
+		text = append(text, markup.Run{Text: "\n\n" + textfile.Clip(p.list, 1500)})
 	}
 	return slices.DeleteFunc(text, func(run markup.Run) bool { return run.Text == "" })
 }

@@ -18,6 +18,7 @@ import (
 	"chela/internal/client"
 	"chela/internal/memory"
 	"chela/internal/server"
+	"chela/internal/textfile"
 	"chela/internal/tui"
 	"chela/internal/when"
 )
@@ -119,10 +120,7 @@ func memoryText(e memory.Entry, most int) string {
 	if label := cmp.Or(e.Speaker, e.Title); label != "" {
 		text = label + ": " + text
 	}
-	if short := fmt.Sprintf("%.*s", most, text); short != text {
-		return short + "…"
-	}
-	return text
+	return textfile.Clip(text, most)
 }
 
 func memoryListCommand() *cobra.Command {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"chela/internal/llm"
+	"chela/internal/textfile"
 )
 
 const summaryPrompt = `You keep the notes of a long conversation between a user and an AI agent. Merge the earlier notes and the new transcript into new notes ` +
@@ -105,7 +106,7 @@ func outline(earlier string, messages []llm.Message, limit int) string {
 	var lines []string
 	room := limit - llm.Tokens(earlier)
 	for _, m := range slices.Backward(messages) {
-		text := strings.Join(strings.Fields(Prefix(line(m, 1000), 50)), " ")
+		text := textfile.OneLine(Prefix(line(m, 1000), 50))
 		if m.Role == llm.Tool && !m.Blocks[0].Failed || text == "" {
 			continue
 		}

@@ -179,7 +179,7 @@ func (d *document) syntaxError(err *toml.DecodeError) *Error {
 	switch {
 	case strings.Contains(strings.TrimSpace(d.text[start:end]), "\r"):
 		hint = lineEndingHint
-	case strings.Contains(message, "U+00A0"):
+	case strings.Contains(message, "U+00A0"), strings.Contains(strings.SplitN(d.text[start:end], `"`, 2)[0], "\u00a0"):
 		hint = "the line has a no-break space; type a plain one in its place"
 	case strings.Contains(message, "escape"):
 		hint = `put text that has backslashes in single quotes, as in 'C:\folder'`

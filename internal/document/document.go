@@ -54,7 +54,7 @@ func Named(name string) bool {
 // Read returns a file's text. name, a file's name or a URL, only tells the formats of text apart.
 func Read(ctx context.Context, name string, data []byte) (text string, err error) {
 	address, err := url.Parse(name)
-	if err != nil || !isWeb(address) {
+	if err != nil || !IsWeb(address) {
 		address = &url.URL{Path: name}
 	}
 	kind := strings.ToLower(path.Ext(address.Path))
@@ -75,7 +75,7 @@ func Read(ctx context.Context, name string, data []byte) (text string, err error
 		start := strings.ToLower(strings.TrimSpace(text[:min(len(text), 1024)]))
 		if kind == ".csv" || kind == ".tsv" {
 			text, err = apart(ctx, "csv", strings.NewReader(text))
-		} else if kind == ".html" || kind == ".htm" || strings.HasPrefix(start, "<") && (strings.Contains(start, "html") || isWeb(address) && kind != ".md") {
+		} else if kind == ".html" || kind == ".htm" || strings.HasPrefix(start, "<") && (strings.Contains(start, "html") || IsWeb(address) && kind != ".md") {
 			text = HTML(text, address)
 		}
 	}

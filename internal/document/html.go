@@ -20,6 +20,8 @@ import (
 	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/table"
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
+
+	"chela/internal/textfile"
 )
 
 // These bound the libraries, whose cost grows faster than a page does. Past any, a page is read as plain text.
@@ -115,7 +117,7 @@ func allocated() uint64 {
 func tidy(doc *html.Node, address *url.URL) bool {
 	// The query is the model's own text, which a link would inherit.
 	from := &url.URL{Scheme: address.Scheme, Host: address.Host, Path: address.Path, RawPath: address.RawPath}
-	if u, err := from.Parse(Attribute(Find(doc, "base", ""), "href")); err == nil && isWeb(u) {
+	if u, err := from.Parse(Attribute(Find(doc, "base", ""), "href")); err == nil && IsWeb(u) {
 		from = u
 	}
 	work := 0
@@ -171,7 +173,7 @@ func span(cell *html.Node, key string) int {
 func Absolute(from *url.URL, link string) string {
 	link = strings.TrimSpace(link)
 	u, err := from.Parse(link)
-	if err != nil || link == "" || link[0] == '#' || !isWeb(u) && u.Scheme != "mailto" {
+	if err != nil || link == "" || link[0] == '#' || !IsWeb(u) && u.Scheme != "mailto" {
 		return ""
 	}
 	if link = unwrap(u).String(); len(link) > maxLink {
@@ -195,7 +197,7 @@ func unwrap(u *url.URL) *url.URL {
 	default:
 		return u
 	}
-	if target, err := url.Parse(u.Query().Get(parameter)); err == nil && isWeb(target) {
+	if target, err := url.Parse(u.Query().Get(parameter)); err == nil && IsWeb(target) {
 		return target
 	}
 	return u
@@ -266,7 +268,8 @@ func TextOf(n *html.Node) string {
 			out.WriteString(d.Data)
 		}
 	}
-	return strings.Join(strings.Fields(out.String()), " ")
+	return textfile.OneLine(out.String())
 }
 
-func isWeb(u *url.URL) bool { return (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" }
+// IsWeb reports whether an address is that of a page.
+func IsWeb(u *url.URL) bool { return (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" }

@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"chela/internal/textfile"
 )
 
 // grid makes a Markdown table of the rows that hold anything.
@@ -22,7 +24,7 @@ func grid(rows [][]string) string {
 	width := 0
 	for i, row := range rows {
 		for j, cell := range row {
-			row[j] = strings.ReplaceAll(strings.Join(strings.Fields(cell), " "), "|", `\|`)
+			row[j] = strings.ReplaceAll(textfile.OneLine(cell), "|", `\|`)
 		}
 		for len(row) > 0 && row[len(row)-1] == "" {
 			row = row[:len(row)-1]

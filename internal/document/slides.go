@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"chela/internal/textfile"
 )
 
 // target is the part that a link of another part leads to.
@@ -49,7 +51,7 @@ func (o office) shapes(e element, slide string, links map[string]element) string
 	case e.XMLName.Local == "Fallback", slices.Contains([]string{"sldNum", "dt", "ftr", "hdr"}, role):
 		return ""
 	case role == "title", role == "ctrTitle":
-		return "# " + strings.Join(strings.Fields(word{}.text(e)), " ") + "\n"
+		return "# " + textfile.OneLine(word{}.text(e)) + "\n"
 	case e.XMLName.Local == "tbl":
 		return "\n" + word{}.text(e)
 	case e.XMLName.Local == "relIds": // a diagram

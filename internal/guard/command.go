@@ -12,6 +12,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"chela/internal/egress"
+	"chela/internal/textfile"
 )
 
 // command is what parsing tells of a command line. It decides when to ask, and what a grant binds to.
@@ -44,9 +45,7 @@ const (
 	namers = "echo printf ls stat test [ git find"
 )
 
-func oneOf(word, list string) bool {
-	return word != "" && !strings.Contains(word, " ") && strings.Contains(" "+list+" ", " "+word+" ")
-}
+var oneOf = textfile.OneOf
 
 func parseCommand(line string) command {
 	c := command{looks: true}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/joho/godotenv"
 
@@ -32,6 +33,9 @@ func (g *Gate) keyFileValues() secret.Redactor {
 		} else if tool.IsSecretFile(path) {
 			data, _ := textfile.Read(root, path, largest) // a command cannot read it either, or it is no key
 			values = append(values, secretsIn(textfile.Decode(data))...)
+			if bom, _ := textfile.Encoding(data); bom == "" && !utf8.Valid(data) { // as a command would print it
+				values = append(values, secretsIn(strings.ToValidUTF8(string(data), "\ufffd"))...)
+			}
 		}
 		return nil
 	})

@@ -9,6 +9,7 @@ import (
 
 	"chela/internal/egress"
 	"chela/internal/sandbox"
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -46,10 +47,7 @@ func resolveIn(dir, path string) string {
 	return full
 }
 
-func within(path, dir string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
-}
+var within = textfile.Within
 
 var (
 	errHome = errors.New("Chela's own files, SOUL.md among them, and the system's /proc, /sys and /dev cannot be opened")

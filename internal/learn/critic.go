@@ -3,7 +3,6 @@ package learn
 import (
 	"context"
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -56,27 +55,19 @@ func criticise(effect tool.Effect, dir, output string) string {
 		kind := strings.ToLower(filepath.Ext(path))
 		if !slices.Contains([]string{".json", ".toml", ".yaml", ".yml"}, kind) {
 			continue
-		} else if text := readIn(dir, path); text != "" && !wellFormed(kind, text) {
+		} else if text := textOf(dir, path); text != "" && !wellFormed(kind, text) {
 			return "the file was saved, but it is not valid " + strings.ToUpper(kind[1:])
 		}
 	}
 	return ""
 }
 
-// readIn returns nothing for a file that is large or outside the workspace.
-func readIn(dir, path string) string {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return ""
-	}
-	defer root.Close()
+// textOf returns nothing for a file that is large or outside the workspace.
+func textOf(dir, path string) string {
 	if inside, err := filepath.Rel(dir, path); err == nil {
 		path = inside
 	}
-	data, err := textfile.Read(root, path, 256<<10)
-	if err != nil {
-		return ""
-	}
+	data, _ := textfile.ReadIn(dir, path, 256<<10)
 	return textfile.Decode(data)
 }
 

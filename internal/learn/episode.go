@@ -10,7 +10,6 @@ import (
 	"chela/internal/compact"
 	"chela/internal/conversation"
 	"chela/internal/guard"
-	"chela/internal/llm"
 	"chela/internal/textfile"
 	"chela/internal/tool"
 )
@@ -49,20 +48,6 @@ func (s *step) checks() bool {
 		effect.Kind == tool.Run && (looks(effect.Command) || holdsAny(effect.Command, "test", "check", "lint", " vet", "build", "verify", "diff", "status"))
 }
 
-// unwrap returns the call that a use of use_tool stands for.
-func unwrap(call llm.Block) (name, args string) {
-	var in struct {
-		Name      string
-		Arguments json.RawMessage
-	}
-	if call.Name != "use_tool" || json.Unmarshal([]byte(call.Args), &in) != nil {
-		return call.Name, call.Args
-	} else if json.Unmarshal(in.Arguments, &args) != nil {
-		args = string(in.Arguments)
-	}
-	return in.Name, args
-}
-
 func argument(args, name string) string {
 	var fields map[string]any
 	_ = json.Unmarshal([]byte(args), &fields) // broken arguments have none
@@ -84,7 +69,7 @@ func (ep *episode) add(e conversation.Event) {
 	case e.Reply != nil:
 		ep.replies = append(ep.replies, e)
 		for _, call := range e.Reply.Message.Calls() {
-			name, args := unwrap(call)
+			name, args, _ := tool.Unwrap(call.Name, call.Args)
 			ep.steps = append(ep.steps, &step{id: call.ID, tool: name, args: args, seq: e.Seq})
 		}
 	case e.Call != nil:

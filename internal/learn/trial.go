@@ -59,7 +59,7 @@ func (l *Learner) rehearse(ctx context.Context, agent string, t Turn) (r *rehear
 // identity is the same for calls that do the same thing to the same place.
 func identity(name, args string) string {
 	if command := argument(args, "command"); command != "" {
-		return "run " + strings.Join(strings.Fields(command), " ")
+		return "run " + textfile.OneLine(command)
 	} else if path := argument(args, "path"); path != "" {
 		return name + " " + strings.TrimPrefix(path, "./")
 	}
@@ -104,7 +104,7 @@ func (r *rehearsal) play(ctx context.Context, model llm.Model, changes []Propose
 		}
 		request.Messages, answered = append(request.Messages, response.Message), len(response.Message.Calls()) == 0
 		for _, call := range response.Message.Calls() {
-			name, args := unwrap(call)
+			name, args, _ := tool.Unwrap(call.Name, call.Args)
 			id, result := identity(name, args), tool.Result{Text: unrecorded}
 			same := func(s *step) bool { return identity(s.tool, s.args) == id }
 			if i := slices.IndexFunc(changes, func(c ProposedChange) bool {

@@ -12,9 +12,6 @@ import (
 	"chela/internal/tool"
 )
 
-// useTool reaches the tools that are not listed. The list never changes, so using one keeps the provider's cache.
-const useTool = "use_tool"
-
 const useSchema = `{"type":"object","properties":{"name":{"type":"string"},"arguments":{"type":"string","description":"A JSON object. Leave out to read the tool's manual"}},"required":["name"]}`
 
 // Specs lists the tools that are at least as prominent as floor, and names the rest in one more.
@@ -29,31 +26,25 @@ func Specs(tools []tool.Tool, floor tool.Prominence) []llm.ToolSpec {
 		}
 	}
 	if len(more) > 0 {
-		specs = append(specs, llm.ToolSpec{Name: useTool, Description: "Use one of these tools: " + strings.Join(more, ", "), Schema: json.RawMessage(useSchema)})
+		specs = append(specs, llm.ToolSpec{Name: tool.Use, Description: "Use one of these tools: " + strings.Join(more, ", "), Schema: json.RawMessage(useSchema)})
 	}
 	return specs
 }
 
-// unwrap turns a call of useTool into the call that it stands for, which is what the guard and the journal
+// unwrap turns a call of tool.Use into the call that it stands for, which is what the guard and the journal
 // then see. One with no arguments, or with wrong ones, gets the tool's manual instead.
 func (l Loop) unwrap(ctx context.Context, call llm.Block) (_ llm.Block, manual *tool.Result) {
-	var in struct {
-		Name      string
-		Arguments json.RawMessage
-	}
-	if call.Name != useTool || json.Unmarshal([]byte(call.Args), &in) != nil {
+	var wrapped bool
+	if call.Name, call.Args, wrapped = tool.Unwrap(call.Name, call.Args); !wrapped {
 		return call, nil
 	}
-	if call.Name = in.Name; json.Unmarshal(in.Arguments, &call.Args) != nil || string(in.Arguments) == "null" {
-		call.Args = strings.TrimPrefix(string(in.Arguments), "null")
-	}
-	t, err := l.find(ctx, in.Name)
+	t, err := l.find(ctx, call.Name)
 	if err != nil {
 		return call, &tool.Result{Text: err.Error(), Failed: true}
 	}
-	text := fmt.Sprintf("%s: %s\nIts arguments: %s", in.Name, t.Description, t.Schema())
+	text := fmt.Sprintf("%s: %s\nIts arguments: %s", call.Name, t.Description, t.Schema())
 	if call.Args == "" {
-		return call, &tool.Result{Text: text + "\nNothing ran yet. Call " + useTool + " again with arguments."}
+		return call, &tool.Result{Text: text + "\nNothing ran yet. Call " + tool.Use + " again with arguments."}
 	} else if _, err := t.Prepare(call.Args); err != nil {
 		return call, &tool.Result{Text: err.Error() + "\n" + text, Failed: true}
 	}

@@ -8,10 +8,11 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/emersion/go-message"
 	"github.com/emersion/go-message/mail"
+
+	"chela/internal/textfile"
 )
 
 // Draft is a mail to be written. Nothing in it can add a header.
@@ -26,10 +27,6 @@ type Draft struct {
 	Files      []File
 	// Automatic asks other programs not to answer.
 	Automatic bool
-}
-
-func oneLine(text string) string {
-	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
 }
 
 // Re returns the subject of an answer.
@@ -50,16 +47,16 @@ func (a Account) Compose(d Draft) (raw []byte, recipients []string, err error) {
 			if err != nil || strings.ContainsAny(text, "\r\n") || strings.ContainsAny(one.Address, ` <>"`) {
 				return nil, nil, fmt.Errorf("%.80q is not one mail address", text)
 			}
-			one.Name = oneLine(one.Name)
+			one.Name = textfile.SafeLine(one.Name)
 			all, recipients = append(all, one), append(recipients, one.Address)
 		}
 		h.SetAddressList(key, all)
 	}
 	h.SetAddressList("From", []*mail.Address{{Address: a.Address}})
 	h.SetDate(time.Now())
-	h.SetSubject(fmt.Sprintf("%.500s", oneLine(d.Subject)))
+	h.SetSubject(fmt.Sprintf("%.500s", textfile.SafeLine(d.Subject)))
 	h.SetMessageID(d.ID + a.Address[strings.LastIndex(a.Address, "@"):])
-	if ids := slices.DeleteFunc(slices.Clone(d.Thread), func(id string) bool { return len(id) > 250 || oneLine(id) != id }); len(ids) > 0 {
+	if ids := slices.DeleteFunc(slices.Clone(d.Thread), func(id string) bool { return len(id) > 250 || textfile.SafeLine(id) != id }); len(ids) > 0 {
 		h.SetMsgIDList("References", ids)
 		h.SetMsgIDList("In-Reply-To", ids[len(ids)-1:])
 	}
@@ -78,7 +75,7 @@ func (a Account) Compose(d Draft) (raw []byte, recipients []string, err error) {
 		if f.Type == "" || strings.HasPrefix(f.Type, "multipart/") || strings.HasPrefix(f.Type, "message/") { // those may not be encoded
 			f.Type = "application/octet-stream"
 		}
-		body.parts = append(body.parts, part{kind: f.Type, name: cmp.Or(oneLine(f.Name), "file"), data: f.Data})
+		body.parts = append(body.parts, part{kind: f.Type, name: cmp.Or(textfile.SafeLine(f.Name), "file"), data: f.Data})
 	}
 	var out bytes.Buffer
 	err = body.write(h.Header, func(h message.Header) (*message.Writer, error) { return message.CreateWriter(&out, h) })

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/net/html/charset"
 
 	"chela/internal/document"
+	"chela/internal/textfile"
 )
 
 const maxFiles, maxDepth = 100, 20
@@ -100,7 +101,7 @@ func fromHTML(source string) (text string) {
 // Field returns a header's text, on one line.
 func (m Message) Field(key string) string {
 	text, _ := m.Header.Text(key) // which is the raw one if it cannot be decoded
-	return oneLine(decoded(text))
+	return textfile.SafeLine(decoded(text))
 }
 
 // ID returns the Message-ID without its brackets.

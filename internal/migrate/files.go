@@ -56,7 +56,7 @@ func (p *Plan) text(dir, name string) string { return textfile.Decode(p.read(dir
 
 // addAgent comes before all else that is an agent's.
 func (p *Plan) addAgent(name string) {
-	if receipt := p.receipt("agent", name); !exists(p.folder(name)) && p.fresh(receipt) {
+	if receipt := p.receipt("agent", name); !textfile.Exists(p.folder(name)) && p.fresh(receipt) {
 		p.add("Persona", "the agent "+name, func() error { return os.MkdirAll(p.folder(name), 0o700) }, receipt)
 	}
 }
@@ -94,8 +94,8 @@ func (p *Plan) persona(who, name string, parts ...string) {
 		return
 	}
 	path := filepath.Join(p.folder(who), name)
-	kept := vacant(name+".before-import", "-", func(name string) bool { return exists(filepath.Join(p.folder(who), name)) })
-	if exists(path) {
+	kept := vacant(name+".before-import", "-", func(name string) bool { return textfile.Exists(filepath.Join(p.folder(who), name)) })
+	if textfile.Exists(path) {
 		shown += "; the present one is kept as " + filepath.Base(kept)
 	}
 	p.add("Persona", shown, func() error {

@@ -35,7 +35,7 @@ type profile struct {
 }
 
 func (p *Plan) hermes() error {
-	if !exists(filepath.Join(p.From, "config.yaml")) && !exists(filepath.Join(p.From, "state.db")) {
+	if !textfile.Exists(filepath.Join(p.From, "config.yaml")) && !textfile.Exists(filepath.Join(p.From, "state.db")) {
 		return fmt.Errorf("%s has no config.yaml; name Hermes's home with --from", p.From)
 	}
 	profiles := []profile{{who: agent.Default, dir: p.From}}

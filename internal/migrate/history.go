@@ -99,7 +99,7 @@ func (p *Plan) planChats() {
 				load.Chats, open = append(load.Chats, app.PastChat{Agent: c.agent, Name: p.Program + "-" + key, Title: fmt.Sprintf("%.80s", textfile.OneLine(redactor.Redact(c.title)))}), true
 			}
 			if len(u.Text) > maxMessage {
-				u.Text = strings.ToValidUTF8(u.Text[:maxMessage], "") + "\n[The rest was not imported.]"
+				u.Text = textfile.Cut(u.Text, maxMessage) + "\n[The rest was not imported.]"
 				p.skip("the end of a message in "+p.Program+"-"+key, "it has over 1 MiB")
 			}
 			u.Text = redactor.Redact(u.Text)

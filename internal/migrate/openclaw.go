@@ -17,6 +17,7 @@ import (
 	"chela/internal/connect/mcp"
 	"chela/internal/llm"
 	"chela/internal/schedule"
+	"chela/internal/textfile"
 )
 
 // claw is an OpenClaw home. Early versions keep everything in files, and later ones much of it in SQLite.
@@ -32,7 +33,7 @@ type claw struct {
 
 func (p *Plan) openClaw() error {
 	files := []string{"openclaw.json", "clawdbot.json", "moltbot.json"}
-	found := slices.IndexFunc(files, func(name string) bool { return exists(filepath.Join(p.From, name)) })
+	found := slices.IndexFunc(files, func(name string) bool { return textfile.Exists(filepath.Join(p.From, name)) })
 	if found < 0 {
 		return fmt.Errorf("%s has no openclaw.json; name OpenClaw's home with --from", p.From)
 	}
@@ -134,7 +135,7 @@ func (c *claw) agents() (ids []string, entries map[string]tree) {
 
 // path finds a path from the settings, also in a home that was copied from elsewhere.
 func (c *claw) path(path string) string {
-	if _, inner, ok := strings.Cut(filepath.ToSlash(path), "/.openclaw/"); ok && exists(filepath.Join(c.From, inner)) {
+	if _, inner, ok := strings.Cut(filepath.ToSlash(path), "/.openclaw/"); ok && textfile.Exists(filepath.Join(c.From, inner)) {
 		path = inner
 	}
 	if path = expand(path); !filepath.IsAbs(path) {
@@ -148,7 +149,7 @@ func (c *claw) workspace(id string, entry tree, first bool, checklist string) {
 	if first {
 		dir = cmp.Or(c.config.at("agents", "defaults").text("workspace"), "workspace")
 	}
-	if dir = c.path(cmp.Or(entry.text("workspace"), dir)); !exists(dir) {
+	if dir = c.path(cmp.Or(entry.text("workspace"), dir)); !textfile.Exists(dir) {
 		c.skip("the workspace of "+id, dir+" is not there")
 	}
 	c.persona(who, "SOUL.md", c.text(dir, "SOUL.md"), filledIn(c.text(dir, "IDENTITY.md")))

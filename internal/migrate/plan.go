@@ -74,7 +74,7 @@ func Read(ctx context.Context, api *client.Client, o Options) (_ *Plan, err erro
 	} else if o.Program != "openclaw" {
 		return nil, fmt.Errorf("cannot import from %.40q; name openclaw or hermes", o.Program)
 	}
-	found := slices.IndexFunc(usual, func(dir string) bool { return exists(expand(dir)) })
+	found := slices.IndexFunc(usual, func(dir string) bool { return textfile.Exists(expand(dir)) })
 	if p.From, err = filepath.Abs(expand(cmp.Or(o.From, os.Getenv(variable), usual[max(found, 0)]))); err != nil {
 		return nil, err
 	}

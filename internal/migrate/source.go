@@ -85,8 +85,6 @@ func (p *Plan) rest(file string, t tree, read ...string) {
 	}
 }
 
-func exists(path string) bool { _, err := os.Lstat(path); return err == nil }
-
 func expand(path string) string {
 	if user, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
 		return filepath.Join(user, path[1:])
@@ -104,11 +102,7 @@ func children(dir ...string) (names []string) {
 
 // read returns a file's bytes, or none. An agent could write there, so a link that leaves the folder is not followed.
 func (p *Plan) read(dir, name string) (data []byte) {
-	root, err := os.OpenRoot(dir)
-	if err == nil {
-		defer root.Close()
-		data, err = textfile.Read(root, name, 1<<30)
-	}
+	data, err := textfile.ReadIn(dir, name, 1<<30)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		p.skip(filepath.Join(dir, name), err)
 	}
@@ -117,9 +111,7 @@ func (p *Plan) read(dir, name string) (data []byte) {
 
 // settingsFile reads a file that only the user writes, and so may be a link to anywhere.
 func (p *Plan) settingsFile(path string) []byte {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
+	path = textfile.Resolve(path)
 	return []byte(textfile.Decode(p.read(filepath.Dir(path), filepath.Base(path))))
 }
 
@@ -179,7 +171,7 @@ type query func(text string, each func(row tree))
 
 // database reads a copy of an SQLite file, since even a reader writes to the original's -shm and may merge its -wal.
 func (p *Plan) database(path string, read func(query)) {
-	if !exists(path) {
+	if !textfile.Exists(path) {
 		return
 	}
 	dir := filepath.Join(p.home, "cache", "import")

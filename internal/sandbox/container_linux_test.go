@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -53,7 +54,7 @@ func init() {
 			fields, err := csv.NewReader(strings.NewReader(value)).Read()
 			for _, field := range fields {
 				key, value, _ := strings.Cut(field, "=")
-				if !oneOf(key, "type source target readonly tmpfs-mode") || key == "source" && !exists(value) || key == "target" && targets[value] {
+				if !textfile.OneOf(key, "type source target readonly tmpfs-mode") || key == "source" && !exists(value) || key == "target" && targets[value] {
 					die("invalid mount:", field)
 				}
 				targets[value] = targets[value] || key == "target"

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"chela/internal/textfile"
 )
 
 // probeContainer never falls back: whoever asked for containers gets them or no command at all.
@@ -37,7 +39,7 @@ func engineEnvironment() []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		family, _, _ := strings.Cut(name, "_")
-		return !oneOf(family, "PATH HOME USER XDG DBUS DOCKER CONTAINER CONTAINERS")
+		return !textfile.OneOf(family, "PATH HOME USER XDG DBUS DOCKER CONTAINER CONTAINERS")
 	})
 }
 
@@ -67,7 +69,7 @@ func (p *plan) useContainer(variables []string) error {
 		}
 	}
 	for _, entry := range p.Env {
-		if name, _, _ := strings.Cut(entry, "="); !oneOf(name, "PATH SHELL") && (!oneOf(name, passedOn) || oneOf(name, "TZ LC_CTYPE")) {
+		if name, _, _ := strings.Cut(entry, "="); !textfile.OneOf(name, "PATH SHELL") && (!textfile.OneOf(name, passedOn) || textfile.OneOf(name, "TZ LC_CTYPE")) {
 			p.Args = append(p.Args, "--env="+entry)
 		}
 	}

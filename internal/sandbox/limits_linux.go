@@ -9,6 +9,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
+
+	"chela/internal/textfile"
 )
 
 func machineMemory() uint64 {
@@ -72,7 +74,7 @@ func excess(l limits, pids []int) string {
 // memoryOf adds up the lines with these labels in one of a process's files.
 func memoryOf(pid int, file, labels string) (total uint64) {
 	for line := range strings.Lines(string(contents(fmt.Sprintf("/proc/%d/%s", pid, file)))) {
-		if fields := strings.Fields(line); len(fields) == 3 && oneOf(fields[0], labels) {
+		if fields := strings.Fields(line); len(fields) == 3 && textfile.OneOf(fields[0], labels) {
 			size, _ := strconv.ParseUint(fields[1], 10, 64)
 			total += size << 10
 		}

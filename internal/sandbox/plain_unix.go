@@ -5,6 +5,8 @@ package sandbox
 import (
 	"os"
 	"strings"
+
+	"chela/internal/textfile"
 )
 
 // shellWords are the shell's own commands and keywords. Some are programs too, but behave otherwise.
@@ -35,7 +37,7 @@ func plainWords(command string) (words []string) {
 			return nil
 		}
 	}
-	if len(words) == 0 || strings.Contains(words[0], "=") || oneOf(words[0], shellWords) {
+	if len(words) == 0 || strings.Contains(words[0], "=") || textfile.OneOf(words[0], shellWords) {
 		return nil
 	}
 	return words

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -51,12 +50,7 @@ func (f forge) ssh() []string { return []string{"git@" + f.host + ":", "ssh://gi
 // PushURL returns the HTTP address of a workspace's remote, by default of origin or of the only one, or nil.
 // It serves to ask for the right host, and enforces nothing.
 func PushURL(dir, name string) *url.URL {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil
-	}
-	defer root.Close()
-	text, _ := textfile.Read(root, filepath.Join(".git", "config"), 1<<20) // without it there is no remote
+	text, _ := textfile.ReadIn(dir, filepath.Join(".git", "config"), 1<<20) // without it there is no remote
 	config := gitconfig.New()
 	_ = gitconfig.NewDecoder(bytes.NewReader(text)).Decode(config) // what precedes a fault still counts
 	remotes := config.Section("remote")

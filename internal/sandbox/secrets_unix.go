@@ -12,6 +12,7 @@ import (
 	"sync"
 	"syscall"
 
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -78,12 +79,12 @@ func (s *secrets) searchIn(top string) {
 	for range secretDepth + 1 {
 		var next []string
 		for _, dir := range level[:min(len(level), left)] {
-			if left--; dir != top && (dir == s.private || oneOf(dir, "/proc /sys /dev")) {
+			if left--; dir != top && (dir == s.private || textfile.OneOf(dir, "/proc /sys /dev")) {
 				continue
 			}
 			s.watcher.add(dir) // first, so that nothing slips in between
 			for _, entry := range list(dir) {
-				if name := entry.Name(); entry.IsDir() && !oneOf(name, dependencyFolders) {
+				if name := entry.Name(); entry.IsDir() && !textfile.OneOf(name, dependencyFolders) {
 					next = append(next, filepath.Join(dir, name))
 				} else if !entry.IsDir() && tool.IsSecretFile(name) {
 					s.found = append(s.found, realPath(filepath.Join(dir, name)))

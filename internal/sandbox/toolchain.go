@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"chela/internal/textfile"
 )
 
 const (
@@ -19,15 +21,6 @@ const (
 	// distributionMarks tell a vendor's whole tree (Go, conda, a JDK, Homebrew) from a folder of the user's.
 	distributionMarks = "pkg/tool conda-meta jmods Cellar"
 )
-
-func oneOf(name, names string) bool {
-	for each := range strings.FieldsSeq(names) {
-		if each == name {
-			return true
-		}
-	}
-	return false
-}
 
 // addPrograms shows the programs on PATH and what they need to run.
 func (v *view) addPrograms(searchPath []string) {
@@ -46,7 +39,7 @@ func (v *view) addProgramFolder(dir string, seen map[string]bool) {
 		return
 	}
 	seen[dir] = true
-	system, whole := v.covers(dir), oneOf(filepath.Base(dir), programFolders)
+	system, whole := v.covers(dir), textfile.OneOf(filepath.Base(dir), programFolders)
 	if whole && !system {
 		v.show(dir)
 		v.addInstallation(filepath.Dir(dir))
@@ -77,7 +70,7 @@ func (v *view) addLinkedProgram(link string, seen map[string]bool) {
 	v.shown[target] = true
 	if prefix, _, ok := strings.Cut(target, "/node_modules/"); ok {
 		v.show(prefix + "/node_modules")
-	} else if dir := filepath.Dir(target); oneOf(filepath.Base(dir), programFolders) {
+	} else if dir := filepath.Dir(target); textfile.OneOf(filepath.Base(dir), programFolders) {
 		v.addProgramFolder(dir, seen)
 	}
 }
@@ -90,13 +83,13 @@ func (v *view) addInstallation(prefix string) {
 	case filepath.Base(prefix) == ".local":
 		v.show(filepath.Join(prefix, "lib")) // its share folder holds keyrings and histories
 		return
-	case slices.Contains(v.hidden, prefix), oneOf(prefix, "/ /root"), oneOf(filepath.Dir(prefix), "/home /Users"):
+	case slices.Contains(v.hidden, prefix), textfile.OneOf(prefix, "/ /root"), textfile.OneOf(filepath.Dir(prefix), "/home /Users"):
 		return
 	}
 	distribution := slices.ContainsFunc(strings.Fields(distributionMarks), func(mark string) bool { return exists(filepath.Join(prefix, mark)) })
 	for _, entry := range list(prefix) {
 		name := entry.Name()
-		if oneOf(name, installationParts) || distribution && name[0] != '.' && !oneOf(name, "etc var pip.conf condarc") {
+		if textfile.OneOf(name, installationParts) || distribution && name[0] != '.' && !textfile.OneOf(name, "etc var pip.conf condarc") {
 			v.show(filepath.Join(prefix, name))
 		}
 	}

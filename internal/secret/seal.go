@@ -1,8 +1,10 @@
 package secret
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"fmt"
 )
 
 // Seal encrypts what another package stores, so that it opens only for the same slot.
@@ -23,3 +25,6 @@ func (v *Vault) Unseal(slot Slot, sealed string) ([]byte, error) {
 	}
 	return aead.Open(nil, nil, data, slot.binding())
 }
+
+// Digest is what is stored of a long random secret: enough to know it again, and no more.
+func Digest(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"chela/internal/people"
+	"chela/internal/textfile"
 )
 
 // How the results start of a search that found nothing, and of a command that came before its manual.
@@ -72,9 +73,9 @@ func (l *Library) Swap(path, before, after string, alone bool) error {
 	l.changing.Lock()
 	defer l.changing.Unlock()
 	defer l.forget()
-	dir, name := filepath.Join(resolve(l.home()), filepath.Dir(path)), filepath.Base(path)
+	dir, name := filepath.Join(textfile.Resolve(l.home()), filepath.Dir(path)), filepath.Base(path)
 	old := folder{}
-	if exists(dir) {
+	if textfile.Exists(dir) {
 		var err error
 		if old, err = load(dir, "."); err != nil {
 			return err
@@ -87,7 +88,7 @@ func (l *Library) Swap(path, before, after string, alone bool) error {
 		return ErrEdited
 	case after == "":
 		kept := l.nextVersion(dir)
-		_, err := l.withdraw(resolve(dir), "*")
+		_, err := l.withdraw(textfile.Resolve(dir), "*")
 		return cmp.Or(err, os.MkdirAll(filepath.Dir(kept), 0o700), os.Rename(dir, kept))
 	}
 	files := maps.Clone(old)

@@ -43,7 +43,7 @@ type Provenance struct {
 // readOrigin takes a record that cannot be read for an unknown source.
 func readOrigin(dir string) *Provenance {
 	origin := &Provenance{}
-	data, _ := readIn(dir, originFile)
+	data, _ := startOf(dir, originFile)
 	_ = json.Unmarshal(data, origin)
 	return origin
 }
@@ -153,7 +153,7 @@ func replace(dir string, old, files folder) error {
 		return errors.Join(err, os.Rename(last, dir))
 	}
 	for name, f := range old {
-		if to := filepath.Join(dir, name); f.stray && !exists(to) && exists(filepath.Join(last, name)) {
+		if to := filepath.Join(dir, name); f.stray && !textfile.Exists(to) && textfile.Exists(filepath.Join(last, name)) {
 			if err := cmp.Or(os.MkdirAll(filepath.Dir(to), 0o700), os.Rename(filepath.Join(last, name), to)); err != nil {
 				return err
 			}
@@ -172,7 +172,7 @@ func (l *Library) scratch() (string, error) {
 
 // history is where a folder's earlier versions are, each named for the time at which it was replaced.
 func (l *Library) history(dir string) string {
-	place, _ := filepath.Rel(resolve(l.home()), resolve(dir)) // it is in the home
+	place, _ := filepath.Rel(textfile.Resolve(l.home()), textfile.Resolve(dir)) // it is in the home
 	return filepath.Join(l.home(), "skill-history", filepath.Base(dir)+"-"+digest([]byte(place))[:8])
 }
 
@@ -183,11 +183,11 @@ func (l *Library) nextVersion(dir string) string {
 // put gives a folder that held old these files, or just the one that is named. It keeps the version before, and withdraws what that was granted.
 func (l *Library) put(dir string, old, files folder, only string) (note string, err error) {
 	defer l.forget()
-	if !exists(dir) {
+	if !textfile.Exists(dir) {
 		return "", create(dir, files)
 	}
 	if err = create(l.nextVersion(dir), old); err == nil && old.sum() != files.sum() {
-		note, err = l.withdraw(resolve(dir), "*")
+		note, err = l.withdraw(textfile.Resolve(dir), "*")
 	}
 	if note += " In a chat, /skills revert " + filepath.Base(dir) + " brings back the version before."; err != nil {
 		return "", err
@@ -214,12 +214,12 @@ func (l *Library) forget() {
 
 // keeps says why a skill's folder is not Chela's to change, if it is not.
 func (l *Library) keeps(s Skill) error {
-	switch top := resolve(s.root.dir); {
+	switch top := textfile.Resolve(s.root.dir); {
 	case s.Scope == bundled:
 		return conversation.Refuse("%s is part of Chela; a skill of the same name takes its place", s.Name)
 	case s.Scope == inProject:
 		return conversation.Refuse("%s is part of the project, so change it there like any other file", s.Name)
-	case s.dir() == top || !within(s.dir(), top):
+	case s.dir() == top || !textfile.Within(s.dir(), top):
 		return conversation.Refuse("%s has no folder of its own among Chela's skills, so it can only be changed by hand", s.Name)
 	}
 	return nil

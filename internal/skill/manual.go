@@ -58,12 +58,12 @@ func (s Skill) text(file string) (string, error) {
 		data, err = s.root.read(s.entry.Real)
 	case s.Scope == bundled || !filepath.IsLocal(file):
 		err = fmt.Errorf("%.100q is not in its folder", file)
-	case tool.IsSecretFile(file) || tool.IsSecretFile(resolve(filepath.Join(s.dir(), file))):
+	case tool.IsSecretFile(file) || tool.IsSecretFile(textfile.Resolve(filepath.Join(s.dir(), file))):
 		err = fmt.Errorf("%.100q holds keys", file)
 	case s.Scope == inProject:
 		data, err = s.root.read(filepath.Join(s.dir(), file))
 	default:
-		data, err = readIn(s.dir(), file)
+		data, err = startOf(s.dir(), file)
 	}
 	if file != "" && textfile.Binary(data) {
 		err = fmt.Errorf("%.100q is not text, but a command can use it", file)

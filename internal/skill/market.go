@@ -15,6 +15,7 @@ import (
 	"chela/internal/conversation"
 	"chela/internal/people"
 	"chela/internal/secret"
+	"chela/internal/textfile"
 )
 
 // Chore is what an action on skills is told.
@@ -67,7 +68,7 @@ func (v view) do(ctx context.Context, action string, chore Chore) (upshots []Ups
 		return e.install()
 	case e.Name == "" && (action == "vet" || action == "update" && e.Ref == ""):
 		skills = slices.DeleteFunc(v.all(), func(s Skill) bool {
-			return s.Scope == bundled || action == "update" && (s.Origin == nil || !exists(filepath.Join(s.dir(), originFile)))
+			return s.Scope == bundled || action == "update" && (s.Origin == nil || !textfile.Exists(filepath.Join(s.dir(), originFile)))
 		})
 	default:
 		s, err := v.get(e.Name)
@@ -149,7 +150,7 @@ func (e errand) install() (upshots []Upshot, err error) {
 	top := map[bool]string{false: e.shared(), true: e.own()}[e.Private]
 	for _, found := range (root{dir: filepath.Join(source.dir, origin.Path), fence: source.dir}).scan(&shelf{}, false).Entries {
 		dir := filepath.Dir(found.Real)
-		if names = append(names, found.Name); slices.ContainsFunc(taken, func(outer string) bool { return within(dir, outer) }) ||
+		if names = append(names, found.Name); slices.ContainsFunc(taken, func(outer string) bool { return textfile.Within(dir, outer) }) ||
 			len(e.Only) > 0 && !slices.ContainsFunc(e.Only, func(name string) bool { return strings.EqualFold(name, found.Name) || name == filepath.Base(dir) }) {
 			continue
 		}
@@ -177,7 +178,7 @@ func (e errand) place(top string, p Provenance, files folder, u *Upshot) error {
 		if was := readOrigin(dir); was.Source == p.Source && was.Path == p.Path {
 			u.Text = "It is installed already. `chela skill update` fetches it again."
 			return nil
-		} else if !exists(dir) {
+		} else if !textfile.Exists(dir) {
 			if u.Text = fmt.Sprintf("Installed%s, in the tier %s.", p.at(), map[bool]string{true: trusted, false: community}[e.Settings().trusts(p)]); name != u.Name {
 				u.Text += " Another skill has its name: see `chela skill list`."
 			}
@@ -278,7 +279,7 @@ func (e errand) share(s Skill, files folder, u *Upshot) error {
 		}
 	}
 	dir := filepath.Join(top, s.entry.Name)
-	if exists(dir) {
+	if textfile.Exists(dir) {
 		return conversation.Refuse("%s exists already; remove that skill first", dir)
 	} else if _, own := files[originFile]; s.Scope == inProject || s.Origin != nil && !own { // it is no more trusted for being copied
 		var vetted Upshot

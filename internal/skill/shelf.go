@@ -130,7 +130,7 @@ func (r root) scan(old *shelf, glance bool) shelf {
 		path, real string
 		origin     *Provenance
 	}
-	s, seen, top := shelf{Stamps: map[string]stamp{}}, map[string]bool{}, resolve(r.dir)
+	s, seen, top := shelf{Stamps: map[string]stamp{}}, map[string]bool{}, textfile.Resolve(r.dir)
 	queue, links := []folder{{path: r.dir, real: top}}, []folder(nil)
 	for len(queue)+len(links) > 0 && len(seen) < maxFolders && (!glance || len(seen) < 10*maxNamed) {
 		if len(queue) == 0 {
@@ -158,7 +158,7 @@ func (r root) scan(old *shelf, glance bool) shelf {
 			case isManual(name) && isMarkdown(name) == markdown:
 				s.Entries = append(s.Entries, entry{Path: next.path, Real: next.real, Origin: f.origin})
 			case child.Type()&(fs.ModeSymlink|fs.ModeIrregular) != 0:
-				if next.real = resolve(next.path); !within(top, next.real) { // one that leads up is a loop
+				if next.real = textfile.Resolve(next.path); !textfile.Within(top, next.real) { // one that leads up is a loop
 					links = append(links, next)
 				}
 			}
@@ -188,22 +188,22 @@ func (r root) scan(old *shelf, glance bool) shelf {
 	return s
 }
 
-func (r root) admits(path string) bool { return r.fence == "" || within(path, r.fence) }
+func (r root) admits(path string) bool { return r.fence == "" || textfile.Within(path, r.fence) }
 
 // read returns the start of a manual.
 func (r root) read(path string) ([]byte, error) {
-	if path = resolve(path); !r.admits(path) || tool.IsSecretFile(path) {
+	if path = textfile.Resolve(path); !r.admits(path) || tool.IsSecretFile(path) {
 		return nil, errors.New("it is a link that leaves the project, or leads to keys")
 	}
 	dir := r.fence
 	if dir == "" {
 		dir = filepath.Dir(path)
 	}
-	return readIn(dir, strings.TrimLeft(path[len(dir):], `/\`))
+	return startOf(dir, strings.TrimLeft(path[len(dir):], `/\`))
 }
 
-// readIn returns the start of a regular file that lies in dir.
-func readIn(dir, name string) ([]byte, error) {
+// startOf returns the start of a regular file that lies in dir.
+func startOf(dir, name string) ([]byte, error) {
 	folder, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
@@ -215,18 +215,6 @@ func readIn(dir, name string) ([]byte, error) {
 	}
 	defer f.Close()
 	return io.ReadAll(io.LimitReader(f, maxManual))
-}
-
-func resolve(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	}
-	return path
-}
-
-func within(path, dir string) bool {
-	rest, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rest)
 }
 
 func digest(data []byte) string { return fmt.Sprintf("%.16x", sha256.Sum256(data)) }

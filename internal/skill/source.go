@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"chela/internal/conversation"
+	"chela/internal/textfile"
 )
 
 const (
@@ -56,7 +57,7 @@ func (c Config) trusts(origin Provenance) bool {
 	}
 	return origin.Ref == "" && slices.ContainsFunc(c.Trusted, func(source string) bool {
 		p, err := c.locate(source)
-		return err == nil && strings.TrimSuffix(p.Source, ".git") == strings.TrimSuffix(origin.Source, ".git") && within(origin.Path, p.Path)
+		return err == nil && strings.TrimSuffix(p.Source, ".git") == strings.TrimSuffix(origin.Source, ".git") && textfile.Within(origin.Path, p.Path)
 	})
 }
 
@@ -102,7 +103,7 @@ func fetch(ctx context.Context, p Provenance, scratch string) (dir, commit strin
 		if info, err := os.Stat(p.Source); err != nil || !info.IsDir() || p.Ref != "" {
 			return "", "", conversation.Refuse("%s is not a folder, or was given a ref; to fetch from a repository there, write file:// before it", p.Source)
 		}
-		return resolve(p.Source), "", nil
+		return textfile.Resolve(p.Source), "", nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTime)
 	defer cancel()
@@ -129,7 +130,7 @@ func fetch(ctx context.Context, p Provenance, scratch string) (dir, commit strin
 		}
 		commit = strings.TrimSpace(string(out))
 	}
-	return resolve(dir), commit, err
+	return textfile.Resolve(dir), commit, err
 }
 
 // Collection is a repository of skills that the catalogue knows.

@@ -18,6 +18,7 @@ import (
 	"chela/internal/guard"
 	"chela/internal/people"
 	"chela/internal/secret"
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -184,7 +185,7 @@ func (v view) write(ctx context.Context, env tool.Env, by people.Person, in argu
 	dir, manual, old := filepath.Join(v.own(), slug(in.Name)), "SKILL.md", folder{}
 	s, err := v.get(in.Name)
 	switch {
-	case in.Action == "create" && (err == nil || exists(dir)):
+	case in.Action == "create" && (err == nil || textfile.Exists(dir)):
 		err = errors.New("that name is empty or taken: edit the skill, or choose another")
 	case in.Action == "create":
 		in.File, in.Old, err = "", "", nil
@@ -192,7 +193,7 @@ func (v view) write(ctx context.Context, env tool.Env, by people.Person, in argu
 	case s.Scope == bundled:
 		data, _ := bundle.ReadFile(s.Path)
 		dir, old[manual] = filepath.Join(v.own(), s.entry.Name), file{data: data}
-		if in.File = s.relative(in.File); exists(dir) {
+		if in.File = s.relative(in.File); textfile.Exists(dir) {
 			err = errors.New("edit its copy, " + s.entry.Name)
 		}
 	default:
@@ -254,7 +255,7 @@ func (l *Library) undoably(ctx context.Context, env tool.Env, dir, file string, 
 		return tool.Action{Effect: tool.Effect{Kind: tool.Write, Paths: []string{filepath.Join(filepath.Base(dir), file)}},
 			Run: func(context.Context, tool.Env) (tool.Result, error) { return tool.Result{}, change() }}, nil
 	}}).Prepare("")
-	env.Dir, env.Scratch = resolve(filepath.Dir(dir)), false
+	env.Dir, env.Scratch = textfile.Resolve(filepath.Dir(dir)), false
 	_, err := action.Run(ctx, env)
 	return err
 }
@@ -277,5 +278,3 @@ func (v view) takeBack(by people.Person, action, name string, around func(Skill,
 	done := map[string]string{"remove": "Removed the skill %s. A copy is kept in skill-history.", "revert": "The skill %s is as it was before its last change."}[action]
 	return fmt.Sprintf(done, clip(s.Name, 70)), v.record(by.ID, v.agent, action+" "+s.dir())
 }
-
-func exists(path string) bool { _, err := os.Lstat(path); return err == nil }

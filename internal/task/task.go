@@ -14,6 +14,7 @@ import (
 	"chela/internal/people"
 	"chela/internal/server"
 	"chela/internal/store"
+	"chela/internal/textfile"
 	"chela/internal/when"
 )
 
@@ -167,7 +168,7 @@ func (b *Board) apply(ctx context.Context, by conversation.Caller, t Task, e Edi
 			}
 		}
 	}
-	set(&t.Title, strings.Join(strings.Fields(e.Title), " "), "renamed it from “OLD”")
+	set(&t.Title, textfile.OneLine(e.Title), "renamed it from “OLD”")
 	set(&t.Notes, strings.TrimSpace(e.Notes), "changed the notes")
 	set(&t.Status, e.Status, "moved it from OLD to NEW")
 	set(&t.Priority, e.Priority, "set the priority to NEW")

@@ -66,6 +66,9 @@ func Binary(data []byte) bool {
 // Decode returns a file's text as valid UTF-8, with LF line endings and no byte order mark.
 func Decode(data []byte) string {
 	text, _ := Unpack(data, Guess)
+	if !strings.Contains(text, "\n") { // as on an old Mac
+		text = strings.ReplaceAll(text, "\r", "\n")
+	}
 	return strings.ReplaceAll(strings.ToValidUTF8(text, "\ufffd"), "\r\n", "\n")
 }
 
@@ -91,4 +94,23 @@ func Newline(text string) string {
 		return "\r\n"
 	}
 	return "\n"
+}
+
+// FrontMatter parts the lines between two rows of dashes at the start of a page from the rest. Without both rows, all is the rest.
+func FrontMatter(text string) (front []string, rest string) {
+	rest, opened := strings.TrimLeft(text, " \t\n"), false
+	for line := range strings.Lines(rest) {
+		rest = rest[len(line):]
+		switch dashes := line[0] == '-' && strings.TrimSpace(line) == "---"; {
+		case dashes && opened:
+			return front, rest
+		case dashes:
+			opened = true
+		case !opened:
+			return nil, text
+		default:
+			front = append(front, strings.TrimSuffix(line, "\n"))
+		}
+	}
+	return nil, text
 }

@@ -4,6 +4,7 @@ package textfile_test
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,14 +16,26 @@ import (
 
 func TestDecode(t *testing.T) {
 	for data, want := range map[string]string{
-		"": "", "\ufeffé\r\n": "é\n", "caf\xe9": "caf\ufffd",
+		"": "", "\ufeffé\r\n": "é\n", "a\rb": "a\nb", "50%\r100%\n": "50%\r100%\n",
+		"caf\xe9 \x80": "café €", "é è \xff": "é è \ufffd",
 		"\xff\xfe\xe9\x00\r\x00\n\x00": "é\n", "\xfe\xff\x00\xe9\x00\n": "é\n",
 	} {
 		if got := textfile.Decode([]byte(data)); got != want {
 			t.Errorf("%q gives %q, want %q", data, got, want)
 		}
-		if text, pack := textfile.Unpack([]byte(data), textfile.Encoding); string(pack(text)) != data {
+		if text, pack := textfile.Unpack([]byte(data), textfile.Guess); string(pack(text)) != data {
 			t.Errorf("%q comes back as %q", data, pack(text))
+		}
+	}
+}
+
+func TestFrontMatter(t *testing.T) {
+	for text, want := range map[string]string{
+		"---\na: 1\n---\nb": "[a: 1]b", "\n--- \na: 1\n---\t\nb": "[a: 1]b", "---\na: 1\n---": "[a: 1]", "---\na: |\n ---\n---\n": "[a: |  ---]",
+		"---\na: 1\n": "[]---\na: 1\n", "b\n---\na\n---\n": "[]b\n---\na\n---\n",
+	} {
+		if front, rest := textfile.FrontMatter(text); fmt.Sprint(front)+rest != want {
+			t.Errorf("%q gives %q and %q", text, front, rest)
 		}
 	}
 }

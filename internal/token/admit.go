@@ -5,24 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"net/http"
 	"strings"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"chela/internal/conversation"
 	"chela/internal/people"
+	"chela/internal/secret"
 	"chela/internal/server"
 	"chela/internal/store"
 )
 
 // usage is what this process knows of a token that has been used.
 type usage struct {
-	limiter *rate.Limiter
-	life    context.Context
-	end     context.CancelFunc
+	life context.Context
+	end  context.CancelFunc
 }
 
 // Admit hands serve the requests that carry a good token and keep to its rate. A request's context ends when its token does.
@@ -42,10 +39,12 @@ func (k *Keeper) Admit(serve func(http.ResponseWriter, *http.Request, Token)) ht
 			server.Refuse(w, r, http.StatusServiceUnavailable, "The token cannot be checked just now.")
 		case !now.Before(t.Expires):
 			server.Refuse(w, r, http.StatusUnauthorized, "This token has expired. The owner makes another with `chela token create`.")
-		case !use.limiter.AllowN(now, 1):
-			w.Header().Set("Retry-After", fmt.Sprint(max(1, math.Ceil((1-use.limiter.TokensAt(now))/float64(use.limiter.Limit())))))
-			server.Refuse(w, r, http.StatusTooManyRequests, fmt.Sprintf("This token may make %d requests a minute.", t.Rate))
 		default:
+			if wait := k.pace.Wait(t.Name, t.Rate, time.Minute); wait > 0 {
+				w.Header().Set("Retry-After", fmt.Sprint(wait.Seconds()))
+				server.Refuse(w, r, http.StatusTooManyRequests, fmt.Sprintf("This token may make %d requests a minute.", t.Rate))
+				return
+			}
 			if !now.Truncate(time.Minute).Before(t.Used) { // so a busy client costs one write a minute
 				if _, err := k.Runner.DB.Exec(`UPDATE tokens SET used_at = $2 WHERE name = $1`, t.Name, now.UnixMilli()); err != nil {
 					slog.Warn("a token's use was not recorded", "token", t.Name, "error", err)
@@ -59,10 +58,10 @@ func (k *Keeper) Admit(serve func(http.ResponseWriter, *http.Request, Token)) ht
 	})
 }
 
-func (k *Keeper) find(ctx context.Context, secret string) (Token, *usage, error) {
+func (k *Keeper) find(ctx context.Context, given string) (Token, *usage, error) {
 	k.mu.Lock() // over the query too, so that no request slips past a revocation
 	defer k.mu.Unlock()
-	t, err := store.One(ctx, k.Runner.DB, scan, selectTokens+`WHERE hash = $1`, hashOf(secret))
+	t, err := store.One(ctx, k.Runner.DB, scan, selectTokens+`WHERE hash = $1`, secret.Digest(given))
 	if err != nil {
 		return t, nil, err
 	}
@@ -70,7 +69,7 @@ func (k *Keeper) find(ctx context.Context, secret string) (Token, *usage, error)
 		k.active = map[string]*usage{}
 	}
 	if k.active[t.Name] == nil {
-		use := &usage{limiter: rate.NewLimiter(rate.Limit(t.Rate)/60, t.Rate)}
+		use := new(usage)
 		use.life, use.end = context.WithCancel(context.Background())
 		k.active[t.Name] = use
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -19,6 +18,7 @@ import (
 	"chela/internal/conversation"
 	"chela/internal/guard"
 	"chela/internal/people"
+	"chela/internal/secret"
 	"chela/internal/server"
 	"chela/internal/store"
 	"chela/internal/when"
@@ -69,11 +69,10 @@ type Made struct {
 type Keeper struct {
 	Runner *conversation.Runner
 
+	pace   people.Pace // by name
 	mu     sync.Mutex
 	active map[string]*usage // by name
 }
-
-func hashOf(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
 // normalize gives each area once, in order, with the most that was asked for.
 func normalize(asked []string) (scopes []string, err error) {
@@ -121,7 +120,7 @@ func (k *Keeper) create(in Order) (made Made, err error) {
 			}
 		}
 		n, err := tx.Exec(`INSERT INTO tokens (name, hash, scopes, rate, person, expires_at) VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`,
-			name, hashOf(made.Secret), scopes, made.Rate, made.Person, made.Expires.UnixMilli())
+			name, secret.Digest(made.Secret), scopes, made.Rate, made.Person, made.Expires.UnixMilli())
 		if err == nil && n == 0 {
 			return conversation.Refuse("there is a token named %s already; revoke it, or choose another name", name)
 		}
@@ -158,6 +157,7 @@ func (k *Keeper) revoke(ctx context.Context, name string) (Token, error) {
 	if _, err = k.Runner.DB.Exec(`DELETE FROM tokens WHERE name = $1`, t.Name); k.active[t.Name] != nil {
 		k.active[t.Name].end()
 		delete(k.active, t.Name)
+		k.pace.Forget(t.Name)
 	}
 	k.mu.Unlock()
 	if err != nil {

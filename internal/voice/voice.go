@@ -15,6 +15,7 @@ import (
 	"chela/internal/conversation"
 	"chela/internal/engine"
 	"chela/internal/sandbox"
+	"chela/internal/textfile"
 )
 
 // MaxLength is that of the longest recording that is transcribed.
@@ -60,7 +61,7 @@ func (v *Voice) Hear(ctx context.Context, recording []byte) (string, error) {
 		return "", nil
 	}
 	text, err := listen(ctx, s)
-	return strings.Join(strings.Fields(strings.ToValidUTF8(text, "")), " "), err
+	return textfile.OneLine(strings.ToValidUTF8(text, "")), err
 }
 
 // Transcribe is Hear for a recording that anyone may have sent. It wants words, and its errors tell nothing of this machine.

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/net/html/charset"
 
 	"chela/internal/document"
+	"chela/internal/textfile"
 	"chela/internal/tool"
 	"chela/internal/tools/web"
 )
@@ -178,7 +179,7 @@ func (l *look) feed(entries []entry, base *url.URL) string {
 			if link, err := base.Parse(e.link); err == nil && e.link != "" {
 				e.link = link.String()
 			}
-			title := strings.Join(strings.Fields(cmp.Or(e.title, document.Text(e.rest, true), "(no title)")), " ")
+			title := textfile.OneLine(cmp.Or(e.title, document.Text(e.rest, true), "(no title)"))
 			report = append(report, strings.TrimSpace("New: "+clip(title, 300)+"\n"+e.link))
 		}
 	}

@@ -145,7 +145,7 @@ func body(response *http.Response) ([]byte, error) {
 func (l *look) compare(text string) string {
 	var kept strings.Builder
 	for line := range strings.Lines(clean(text)) {
-		if line = strings.Join(strings.Fields(line), " "); line != "" && l.match.MatchString(line) {
+		if line = textfile.OneLine(line); line != "" && l.match.MatchString(line) {
 			if len(line) > 1000 { // or a change at its end would be cut from the report
 				line = strings.NewReplacer(". ", ".\n", "。", "。\n").Replace(line)
 			}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 
 	"chela/internal/guard"
 	"chela/internal/people"
+	"chela/internal/secret"
 	"chela/internal/server"
 	"chela/internal/store"
 	"chela/internal/textfile"
@@ -59,10 +59,8 @@ type deviceKey struct{}
 // DeviceOf returns the ID of the device that made a request, if one did.
 func DeviceOf(ctx context.Context) string { id, _ := ctx.Value(deviceKey{}).(string); return id }
 
-func hashOf(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
-
 // cookieName keeps apart two Chelas on one host.
-func cookieName(r *http.Request) string { return "chela_" + hashOf(r.Host)[:8] }
+func cookieName(r *http.Request) string { return "chela_" + secret.Digest(r.Host)[:8] }
 
 // SignIn trades a code, or a login and a password, for a cookie and a key.
 func (d *Devices) SignIn(w http.ResponseWriter, r *http.Request) {
@@ -84,7 +82,7 @@ func (d *Devices) SignIn(w http.ResponseWriter, r *http.Request) {
 			}
 			if err == nil {
 				_, err = tx.Exec(`INSERT INTO devices (id, person, hash, name, created_at, used_at) VALUES ($1, $2, $3, $4, $5, $5)`,
-					id, person, hashOf(cookie+" "+key), name, time.Now().UnixMilli())
+					id, person, secret.Digest(cookie+" "+key), name, time.Now().UnixMilli())
 			}
 			if err == nil && person != people.OwnerID {
 				_, err = tx.Exec(`DELETE FROM devices WHERE person = $1 AND id NOT IN (SELECT id FROM devices WHERE person = $1 ORDER BY used_at DESC LIMIT $2)`, person, maxDevices)
@@ -134,7 +132,7 @@ func (d *Devices) Admit(w http.ResponseWriter, r *http.Request, next http.Handle
 	if err != nil {
 		return false
 	}
-	hash := hashOf(cookie.Value + " " + r.Header.Get(keyHeader))
+	hash := secret.Digest(cookie.Value + " " + r.Header.Get(keyHeader))
 	find := func() (Device, error) {
 		return store.One(r.Context(), d.DB, scanDevice, selectDevices+`AND hash = $2`, oldest(), hash)
 	}

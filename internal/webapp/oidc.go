@@ -19,6 +19,7 @@ import (
 
 	"chela/internal/guard"
 	"chela/internal/people"
+	"chela/internal/secret"
 	"chela/internal/server"
 	"chela/internal/store"
 )
@@ -94,7 +95,7 @@ func (d *Devices) nextStop(ctx context.Context, w http.ResponseWriter, r *http.R
 	back := query.Has("state")
 	if back {
 		sent, err := r.Cookie(oidcCookie)
-		if err != nil || hashOf("state"+sent.Value) != query.Get("state") {
+		if err != nil || secret.Digest("state"+sent.Value) != query.Get("state") {
 			return "", errors.New("this browser did not begin it, or took over ten minutes")
 		} else if query.Has("error") {
 			return "", fmt.Errorf("the provider said %.200q", query.Get("error")+" "+query.Get("error_description"))
@@ -106,11 +107,11 @@ func (d *Devices) nextStop(ctx context.Context, w http.ResponseWriter, r *http.R
 	if err != nil {
 		return "", err
 	}
-	nonce, verifier := hashOf("nonce"+cookie.Value), hashOf("verifier"+cookie.Value)
+	nonce, verifier := secret.Digest("nonce"+cookie.Value), secret.Digest("verifier"+cookie.Value)
 	client := oauth2.Config{ClientID: p.ClientID, ClientSecret: p.ClientSecret, Endpoint: provider.Endpoint(), Scopes: []string{oidc.ScopeOpenID, "email", "profile"},
 		RedirectURL: map[bool]string{true: "https://", false: "http://"}[secure(r)] + r.Host + oidcPath}
 	if !back {
-		return client.AuthCodeURL(hashOf("state"+cookie.Value), oidc.Nonce(nonce), oauth2.S256ChallengeOption(verifier)), nil
+		return client.AuthCodeURL(secret.Digest("state"+cookie.Value), oidc.Nonce(nonce), oauth2.S256ChallengeOption(verifier)), nil
 	}
 	token, err := client.Exchange(ctx, query.Get("code"), oauth2.VerifierOption(verifier))
 	if err != nil {
@@ -130,7 +131,7 @@ func (d *Devices) nextStop(ctx context.Context, w http.ResponseWriter, r *http.R
 	if err != nil {
 		return "", err
 	}
-	person, err := d.recognise(ctx, p, people.Account{Platform: "oidc/" + hashOf(id.Issuer)[:8], ID: store.Text(id.Subject)}, said)
+	person, err := d.recognise(ctx, p, people.Account{Platform: "oidc/" + secret.Digest(id.Issuer)[:8], ID: store.Text(id.Subject)}, said)
 	if err != nil {
 		return "", err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"chela/internal/guard"
 	"chela/internal/people"
+	"chela/internal/secret"
 	"chela/internal/server"
 	"chela/internal/store"
 )
@@ -27,7 +28,7 @@ type PasswordRequest struct {
 
 // verify answers alike whether or not a login exists.
 func (d *Devices) verify(ctx context.Context, login, password string) (person string, err error) {
-	key := hashOf(people.Fold(login))
+	key := secret.Digest(people.Fold(login))
 	if wait := d.guesses.Wait(key, guesses, guessTime); wait > 0 {
 		return "", huma.Error429TooManyRequests(fmt.Sprintf("That login was tried too often. Try again in %s.", wait))
 	}
@@ -56,6 +57,6 @@ func (d *Devices) setPassword(ctx context.Context, in *struct {
 	if err := people.SetPassword(ctx, d.DB, in.ID, in.Body.Login, in.Body.Password); err != nil {
 		return done, err
 	}
-	d.guesses.Forget(hashOf(people.Fold(in.Body.Login)))
+	d.guesses.Forget(secret.Digest(people.Fold(in.Body.Login)))
 	return done, errors.Join(d.signOut(ctx, in.ID, ""), d.Record(guard.Action{Kind: "person", By: server.By(ctx).ID, Detail: in.ID + " has a new password"}))
 }

@@ -15,6 +15,7 @@ import (
 	"chela/internal/channel"
 	"chela/internal/channel/markup"
 	"chela/internal/channel/remote"
+	"chela/internal/textfile"
 )
 
 var appLink = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(dtmd|dingtalk)(://)`) })
@@ -49,7 +50,7 @@ func (b *bot) Send(ctx context.Context, to channel.Address, m channel.Outgoing) 
 	plain := defuse(m.Text.String())
 	kind, key, content := "text", "sampleText", fields{"content": plain}
 	if m.Text.Formatted() || m.Buttons != nil {
-		kind, key, content = "markdown", "sampleMarkdown", fields{"title": fmt.Sprintf("%.30s", strings.Join(strings.Fields(plain), " ")), "text": render(m.Text)}
+		kind, key, content = "markdown", "sampleMarkdown", fields{"title": fmt.Sprintf("%.30s", textfile.OneLine(plain)), "text": render(m.Text)}
 	}
 	hooked := content
 	if n := len(m.Buttons); n >= 2 && n <= 5 {

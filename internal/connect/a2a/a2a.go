@@ -16,6 +16,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2aclient"
 
 	"chela/internal/store"
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -30,7 +31,7 @@ type args struct {
 
 func (in args) effect() tool.Effect {
 	action := cmp.Or(strings.ToLower(in.Action), "send")
-	effect := tool.Effect{Kind: tool.Write, Service: &tool.Service{Name: in.Agent, Action: "send"}, Summary: fmt.Sprintf("%s %s %.200s", action, in.Agent, strings.Join(strings.Fields(in.Text), " "))}
+	effect := tool.Effect{Kind: tool.Write, Service: &tool.Service{Name: in.Agent, Action: "send"}, Summary: fmt.Sprintf("%s %s %.200s", action, in.Agent, textfile.OneLine(in.Text))}
 	switch action {
 	case "wait", "describe": // these send nothing that the model wrote
 		effect.Kind, effect.Service.Action, effect.Service.Closed = tool.Read, action, true

@@ -14,6 +14,7 @@ import (
 	"chela/internal/conversation"
 	"chela/internal/guard"
 	"chela/internal/people"
+	"chela/internal/textfile"
 )
 
 // Command answers /mcp.
@@ -23,7 +24,7 @@ func (c *Client) Command(_ context.Context, caller conversation.Caller, _ string
 		status := s.status()
 		line := fmt.Sprintf("- `%s`: %s, %d tools", s.name, status.State, len(status.Tools))
 		if status.Error != "" && caller.Owner == people.OwnerID {
-			line += ". " + strings.Join(strings.Fields(clip(status.Error, 300)), " ")
+			line += ". " + textfile.OneLine(clip(status.Error, 300))
 		}
 		lines = append(lines, line)
 		for _, prompt := range status.Prompts {
@@ -37,7 +38,7 @@ func (c *Client) Command(_ context.Context, caller conversation.Caller, _ string
 func (c *Client) Shortcuts(ctx context.Context, caller conversation.Caller) (all []conversation.Shortcut) {
 	v := c.view(caller.Agent, caller.Owner, caller.ID(), caller.From)
 	for _, s := range v.servers {
-		typed, _, _ := strings.Cut(strings.Join(strings.Fields(caller.Text), " "), " ")
+		typed, _, _ := strings.Cut(textfile.OneLine(caller.Text), " ")
 		if !v.allows(alias(s.prefix, "mcp")) {
 			continue
 		} else if strings.HasPrefix(strings.ToLower(typed), "/"+strings.ToLower(s.prefix)+":") {
@@ -74,7 +75,7 @@ func usage(name string, p *sdk.Prompt) string {
 			name += " [" + argument.Name + "]"
 		}
 	}
-	return strings.TrimSuffix("`"+name+"`: "+strings.Join(strings.Fields(clip(p.Description, 200)), " "), ": ")
+	return strings.TrimSuffix("`"+name+"`: "+textfile.OneLine(clip(p.Description, 200)), ": ")
 }
 
 // promptArguments reads name=value, and gives the other words to the other arguments in order. The last one takes the rest.

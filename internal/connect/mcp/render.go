@@ -14,6 +14,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"chela/internal/picture"
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -115,5 +116,5 @@ func clip(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
-	return fmt.Sprintf("%s… [%d more bytes]", strings.ToValidUTF8(text[:limit], ""), len(text)-limit)
+	return fmt.Sprintf("%s… [%d more bytes]", textfile.Cut(text, limit), len(text)-limit)
 }

@@ -15,6 +15,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -40,7 +41,7 @@ func (in request) action() string {
 
 func (v view) tool() tool.Tool {
 	return tool.New("mcp", "Search the tools of the MCP servers, or list and read a server's resources and prompts.", func(in request) tool.Effect {
-		effect := tool.Effect{Kind: tool.Read, Summary: strings.Join(strings.Fields(in.action()+" "+in.Server+" "+in.Query+" "+in.URI+" "+in.Name), " ")}
+		effect := tool.Effect{Kind: tool.Read, Summary: textfile.OneLine(in.action() + " " + in.Server + " " + in.Query + " " + in.URI + " " + in.Name)}
 		if s, err := v.only(in.Server); err == nil && in.action() != "search" {
 			effect.Service = s.service(in.action())
 			effect.Service.Closed = in.action() == "resources" || in.action() == "prompts" // they send nothing of the model's
@@ -207,7 +208,7 @@ func page(entries []entry, in request) string {
 		case e.schema != nil && (len(entries) <= 10 || len(words) > 0 && i < start+5) && len(e.schema) < 4000:
 			fmt.Fprintf(&text, "%s: %s\n  Arguments: %s\n", e.name, clip(e.about, 1000), e.schema)
 		default:
-			fmt.Fprintf(&text, "%s: %.160s\n", e.name, strings.Join(strings.Fields(e.about), " "))
+			fmt.Fprintf(&text, "%s: %.160s\n", e.name, textfile.OneLine(e.about))
 		}
 	}
 	return cmp.Or(strings.TrimSpace(text.String()), "Nothing matches. Try other words, or none.")

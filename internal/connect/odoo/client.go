@@ -18,6 +18,7 @@ import (
 
 	"chela/internal/egress"
 	"chela/internal/secret"
+	"chela/internal/textfile"
 )
 
 const (
@@ -101,7 +102,7 @@ func (a account) refused(f fault) error {
 	if strings.HasSuffix(f.Name, ".AccessDenied") || strings.HasSuffix(f.Name, ".Unauthorized") {
 		return refusal{errors.New("Odoo does not accept the API key, which may have expired; make another, and connect with it")}
 	}
-	return refusal{fmt.Errorf("Odoo refused: %.600s", secret.NewRedactor([]string{a.Key}).Redact(strings.Join(strings.Fields(cmp.Or(f.Message, f.Name)), " ")))}
+	return refusal{fmt.Errorf("Odoo refused: %.600s", secret.NewRedactor([]string{a.Key}).Redact(textfile.OneLine(cmp.Or(f.Message, f.Name))))}
 }
 
 func (a account) rpc(ctx context.Context, service, method string, out any, args ...any) error {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"chela/internal/document"
+	"chela/internal/textfile"
 )
 
 // field is as fields_get describes it.
@@ -241,11 +242,7 @@ func (s *session) show(f field, value any, limit int) string {
 		n, _ := value.(float64)
 		text = strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(n, 'f', 6, 64), "0"), ".")
 	}
-	text = strings.ReplaceAll(strings.Join(strings.Fields(text), " "), "|", "¦")
-	if short := fmt.Sprintf("%.*s", limit, text); short != text {
-		return short + "…"
-	}
-	return text
+	return textfile.Clip(strings.ReplaceAll(textfile.OneLine(text), "|", "¦"), limit)
 }
 
 // wire is a parsed value as Odoo takes it.

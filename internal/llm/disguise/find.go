@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"chela/internal/textfile"
 )
 
 // span is a value's place in a text.
@@ -26,7 +28,7 @@ func newFinder(profiles, terms []string) *finder {
 	}
 	f := &finder{email: on("email"), formats: slices.DeleteFunc(formats(), func(f format) bool { return !on(f.profile) })}
 	for _, term := range terms {
-		if term = strings.Join(strings.Fields(term), " "); term != "" {
+		if term = textfile.OneLine(term); term != "" {
 			f.terms = append(f.terms, fold(term))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"chela/internal/llm"
+	"chela/internal/textfile"
 )
 
 // Names lists what Need.Name may be: the models, and then auto and the tiers if any is in use.
@@ -233,7 +234,7 @@ func weigh(text string) int {
 	if long { // the request is at one end of what was pasted
 		text = text[:1000] + " " + text[len(text)-1000:]
 	}
-	text = " " + strings.Join(strings.Fields(strings.ToLower(text)), " ") + " "
+	text = " " + textfile.OneLine(strings.ToLower(text)) + " "
 	count := func(words string) (n int) {
 		for word := range strings.SplitSeq(words, "|") {
 			if word[0] < 0x80 {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"chela/internal/llm/local"
+	"chela/internal/textfile"
 )
 
 // The files in a Local's folder.
@@ -65,9 +66,9 @@ func (l *Local) use(ctx context.Context, task local.Task, file string, waiting f
 func (l *Local) Embed(ctx context.Context, texts []string) (vectors [][]float32, err error) {
 	err = l.use(ctx, local.Embed, Embedder, func() { l.loading.Store(time.Now().UnixMilli()) }, func(s *Server) error {
 		for _, text := range texts {
-			found, err := s.ask(ctx, []string{cut(text, mostBytes)}, false)
+			found, err := s.ask(ctx, []string{textfile.Cut(text, mostBytes)}, false)
 			if err == nil && len(found[0]) == 0 { // it has a token for nearly every byte
-				found, err = s.ask(ctx, []string{cut(text, window-32)}, false)
+				found, err = s.ask(ctx, []string{textfile.Cut(text, window-32)}, false)
 			}
 			if err != nil {
 				return err
@@ -85,9 +86,9 @@ func (l *Local) Judge(ctx context.Context, query string, texts []string, lasting
 	err = l.use(ctx, local.Rerank, Reranker, func() {}, func(s *Server) error {
 		for start := time.Now(); len(verdicts) < len(texts) && time.Since(start) < lasting; {
 			text := texts[len(verdicts)]
-			verdict, err := s.rerank(ctx, cut(query, 240), cut(text, 640))
+			verdict, err := s.rerank(ctx, textfile.Cut(query, 240), textfile.Cut(text, 640))
 			if refused(err) { // as in Embed
-				verdict, err = s.rerank(ctx, cut(query, 120), cut(text, window-152))
+				verdict, err = s.rerank(ctx, textfile.Cut(query, 120), textfile.Cut(text, window-152))
 			}
 			if err != nil {
 				return err

@@ -7,6 +7,7 @@ import (
 
 	"chela/internal/llm"
 	"chela/internal/llm/openai"
+	"chela/internal/textfile"
 )
 
 // Config is the [memory.embeddings] table.
@@ -63,8 +64,6 @@ func (s *Server) Name() (string, error) {
 // mostBytes of a text are sent, which as prose in any script fit the 512 tokens of a small model.
 const mostBytes = 1200
 
-func cut(text string, size int) string { return strings.ToValidUTF8(text[:min(len(text), size)], "") }
-
 // refused reports whether a server would not read what it was sent.
 func refused(err error) bool {
 	e, ok := errors.AsType[*llm.Error](err)
@@ -78,7 +77,7 @@ func (s *Server) Embed(ctx context.Context, texts []string) ([][]float32, error)
 		return nil, err
 	}
 	for i, text := range texts {
-		texts[i] = cut(text, mostBytes)
+		texts[i] = textfile.Cut(text, mostBytes)
 	}
 	return s.ask(ctx, texts, true)
 }

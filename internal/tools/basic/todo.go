@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -26,7 +27,7 @@ func todo(_ context.Context, _ tool.Env, in todoArgs) (tool.Result, error) {
 	}
 	lines := make([]string, len(in.Items))
 	for i, item := range in.Items {
-		text := strings.Join(strings.Fields(item.Text), " ")
+		text := textfile.OneLine(item.Text)
 		if text == "" || len(text) > maxItemSize {
 			return tool.Result{}, fmt.Errorf("item %d needs a text of 1 to %d bytes", i+1, maxItemSize)
 		}

@@ -17,6 +17,7 @@ import (
 
 	"chela/internal/llm"
 	"chela/internal/picture"
+	"chela/internal/textfile"
 	"chela/internal/tool"
 	"chela/internal/tools/files"
 )
@@ -123,7 +124,7 @@ func (in args) acts() bool {
 
 func (in args) effect() tool.Effect {
 	e := tool.Effect{Kind: tool.Read, Desktop: &tool.Desktop{Acts: in.acts(), App: lower(in.App)},
-		Summary: fmt.Sprintf("%.100s", strings.Join(strings.Fields(in.Action+" "+in.App+" "+in.Text+" "+in.Path), " "))}
+		Summary: fmt.Sprintf("%.100s", textfile.OneLine(in.Action+" "+in.App+" "+in.Text+" "+in.Path))}
 	if lower(in.Action) == "screenshot" && in.Path != "" {
 		e.Kind, e.Paths = tool.Write, []string{in.Path}
 	} else if in.acts() {

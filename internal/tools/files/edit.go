@@ -30,7 +30,7 @@ func editFile(ctx context.Context, w workspace, in editArgs) (tool.Result, error
 	var report string
 	changes, err := w.change(ctx, in.Path, false, func(data []byte) ([]byte, error) {
 		text, pack := textfile.Unpack(data, textfile.Guess)
-		if !bytes.Equal(pack(text), data) { // the guess does not fit every byte, so they stay as they are
+		if !bytes.Equal(pack(text), data) || strings.Contains(in.Old, "\ufffd") { // the guess does not fit every byte, or the model saw them undecoded
 			text, pack = textfile.Unpack(data, textfile.Encoding)
 		}
 		if textfile.Binary(data) || !bytes.Equal(pack(text), data) {

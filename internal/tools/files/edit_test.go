@@ -19,6 +19,8 @@ func TestEdit(t *testing.T) {
 		"mixed endings":       {"a\r\nb\nc\nd\n", "a\nb\nc", "a\nb\nx", "a\r\nb\nx\nd\n"},
 		"UTF-16":              {utf16("a\r\nb"), "b", "x\ny", utf16("a\r\nx\r\ny")},
 		"Latin-1":             {"caf\xe9\nb\n", "b", "x", "caf\xe9\nx\n"},
+		"Latin-1 as it reads": {"caf\xe9\n", "café", "thé à 2 €", "th\xe9 \xe0 2 \x80\n"},
+		"beyond Latin-1":      {"caf\xe9\nb\n", "b", "桂林", "caf\xe9\nb\n"},
 		"Latin-1 as context":  {"caf\xe9\nb\n", "caf\ufffd\nb", "caf\ufffd\nx", "caf\xe9\nx\n"},
 		"spaces for tabs":     {"f {\n\tif a {\n\t\tb\n\t}\n}\n", "    if a {\n        b\n    }", "    if a {\n        for {\n            b\n        }\n    }", "f {\n\tif a {\n\t\tfor {\n\t\t\tb\n\t\t}\n\t}\n}\n"},
 		"two for four":        {"if a:\n    b\n", "if a:\n  b\n", "if a:\n  if c:\n    b\n", "if a:\n    if c:\n        b\n"},

@@ -109,7 +109,8 @@ func TestDefinitionsStaySmall(t *testing.T) {
 func TestRead(t *testing.T) {
 	check(t, workspace(t, map[string]string{
 		"src/main.go": "a\nb\nc", "empty": "", "dos": "\ufeffa\r\nb\r\n", "wide": utf16("a\r\nb"), "latin": "caf\xe9",
-		"png": "\x89PNG\r\n\x1a\n\x00", "long": strings.Repeat("桂", 1e6) + "\nend\n",
+		"halved": strings.Repeat("a", 4094) + "\n桂林",
+		"png":    "\x89PNG\r\n\x1a\n\x00", "long": strings.Repeat("桂", 1e6) + "\nend\n",
 		"many": strings.Repeat("x\n", 5000), "fat": strings.Repeat(strings.Repeat("x", 1023)+"\n", 100),
 	}), []example{
 		{"read_file", args{"path": "src/main.go"}, "a\nb\nc"},
@@ -121,7 +122,8 @@ func TestRead(t *testing.T) {
 		{"read_file", args{"path": "empty"}, "[The file is empty.]"},
 		{"read_file", args{"path": "dos"}, "a\nb\n"},
 		{"read_file", args{"path": "wide"}, "a\nb"},
-		{"read_file", args{"path": "latin"}, "caf\ufffd"},
+		{"read_file", args{"path": "latin"}, "café"},
+		{"read_file", args{"path": "halved", "offset": 2}, "~桂林"},
 		{"read_file", args{"path": "png"}, "~the image is damaged"},
 		{"read_file", args{"path": "long"}, "~Line 1 is cut"},
 		{"read_file", args{"path": "long", "offset": 2}, "end\n"},

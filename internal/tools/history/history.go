@@ -12,6 +12,7 @@ import (
 	"chela/internal/conversation"
 	"chela/internal/journal"
 	"chela/internal/store"
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -138,5 +139,5 @@ func holds(text string, words []string) bool {
 // around returns the part of text that surrounds a word, on one line.
 func around(text, word string) string {
 	start := min(max(strings.Index(strings.ToLower(text), word)-lineLength/3, 0), max(len(text)-lineLength, 0))
-	return strings.Join(strings.Fields(strings.ToValidUTF8(text[start:min(start+lineLength, len(text))], "")), " ")
+	return textfile.OneLine(strings.ToValidUTF8(text[start:min(start+lineLength, len(text))], ""))
 }

@@ -18,6 +18,7 @@ import (
 
 	"chela/internal/document"
 	"chela/internal/egress"
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -82,7 +83,7 @@ func parseURL(address string) (*url.URL, error) {
 	switch {
 	case len(address) > maxURL:
 		return nil, fmt.Errorf("the URL is longer than %d bytes", maxURL)
-	case err != nil || !isWeb(u):
+	case err != nil || !document.IsWeb(u):
 		return nil, errors.New("the URL must be a valid http or https address")
 	case u.User != nil:
 		return nil, errors.New("the URL holds a user name or password, and web_fetch sends no credentials")
@@ -138,7 +139,7 @@ func (f *fetcher) get(ctx context.Context, env tool.Env, u *url.URL) tool.Result
 	final, html, err := f.render(ctx, env, u.String())
 	if err != nil {
 		whole.Text += "\n[Its scripts could not be run: " + line(err.Error(), 300) + "]"
-	} else if at, err := url.Parse(final); err == nil && isWeb(at) {
+	} else if at, err := url.Parse(final); err == nil && document.IsWeb(at) {
 		whole.Text, whole.Untrusted = cmp.Or(document.HTML(html, at), whole.Text), egress.Host(at)
 	}
 	return whole
@@ -240,7 +241,7 @@ func read(ctx context.Context, response *http.Response) (string, error) {
 		} else if text, err := document.Read(ctx, "", body); err == nil {
 			return text, nil
 		} else if !errors.Is(err, document.ErrUnknown) {
-			return fmt.Sprintf("[This file (%s) cannot be read: %v. A command can download it.]", clip(kind, 100), err), nil
+			return fmt.Sprintf("[This file (%s) cannot be read: %v. A command can download it.]", textfile.Cut(kind, 100), err), nil
 		}
 	}
 	// Sniffing takes UTF-16 for binary, and text that starts with "BM" for a picture.
@@ -250,7 +251,7 @@ func read(ctx context.Context, response *http.Response) (string, error) {
 		if response.ContentLength > 0 {
 			size = fmt.Sprintf(", %d bytes", response.ContentLength)
 		}
-		return fmt.Sprintf("[A binary file (%s%s), which web_fetch cannot show. A command can download it.]", clip(kind, 100), size), nil
+		return fmt.Sprintf("[A binary file (%s%s), which web_fetch cannot show. A command can download it.]", textfile.Cut(kind, 100), size), nil
 	}
 	body, err := io.ReadAll(io.LimitReader(reader, maxBody+1))
 	if err != nil {
@@ -258,7 +259,7 @@ func read(ctx context.Context, response *http.Response) (string, error) {
 	}
 	note := ""
 	if len(body) > maxBody {
-		body, note = []byte(clip(string(body), maxBody)), fmt.Sprintf("\n[The download was cut at %d MiB.]", maxBody>>20)
+		body, note = []byte(textfile.Cut(string(body), maxBody)), fmt.Sprintf("\n[The download was cut at %d MiB.]", maxBody>>20)
 	}
 	text, err := document.Decode(body, contentType)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -38,7 +39,7 @@ func page(whole tool.Result, n int, own string) tool.Result {
 // Split cuts text into pieces of at most size bytes, where it can between paragraphs, lines or words, so that links stay whole.
 func Split(text string, size int) (pages []string) {
 	for len(text) > size {
-		head := clip(text, size)
+		head := textfile.Cut(text, size)
 		for _, mark := range []string{"\n\n", "\n", " ", `",`} {
 			if i := strings.LastIndex(head, mark); i > size*3/4 {
 				head = head[:i+len(mark)]

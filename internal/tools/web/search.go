@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"chela/internal/document"
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -38,7 +39,7 @@ func searchTool(providers []Provider) tool.Tool {
 			return tool.Effect{Kind: tool.Read, Summary: line(in.Query, 4*maxQuery)}
 		},
 		func(ctx context.Context, _ tool.Env, in searchArgs) (tool.Result, error) {
-			return search(ctx, providers, strings.Join(strings.Fields(in.Query), " "))
+			return search(ctx, providers, textfile.OneLine(in.Query))
 		})
 }
 

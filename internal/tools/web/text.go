@@ -8,7 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
+
+	"chela/internal/textfile"
 )
 
 var links = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("(?i)https?://[^\\s<>\"`)\\]]+") })
@@ -53,24 +54,13 @@ func bare(link string) string {
 	return strings.Trim(link, `/.,;:!?'"()[]{}*\`)
 }
 
-// clip returns at most n bytes of s, in whole characters.
-func clip(s string, n int) string {
-	if len(s) <= n {
-		return s
-	}
-	for n > 0 && !utf8.RuneStart(s[n]) {
-		n--
-	}
-	return s[:n]
-}
-
 // line makes s one line of at most about n bytes. It ends with a whole word if it can, as half a link is another link.
 func line(s string, n int) string {
-	s = strings.Join(strings.Fields(s), " ")
+	s = textfile.OneLine(s)
 	if len(s) <= n {
 		return s
 	}
-	s = clip(s, n)
+	s = textfile.Cut(s, n)
 	if i := strings.LastIndexByte(s, ' '); i > n/2 || i > 0 && strings.Contains(s[i:], "://") {
 		s = s[:i]
 	}

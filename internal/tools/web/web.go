@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 
+	"chela/internal/document"
 	"chela/internal/tool"
 )
 
@@ -49,7 +50,7 @@ func (p Provider) Check() (key string, err error) {
 	switch {
 	case !known:
 		return "provider", fmt.Errorf("unknown search provider %q; use one of duckduckgo, mojeek, searxng, brave, tavily", p.Name)
-	case err != nil || !isWeb(u) || u.RawQuery != "":
+	case err != nil || !document.IsWeb(u) || u.RawQuery != "":
 		// The address is not quoted, because it may hold a password.
 		return "url", fmt.Errorf(`%s needs an http or https address with no query, such as url = "http://127.0.0.1:8888"`, e.title)
 	case e.keyVar == "" && p.key() != "":
@@ -71,5 +72,3 @@ func (p Provider) base(e engine) string {
 	}
 	return strings.TrimSuffix(strings.TrimRight(strings.TrimSpace(p.URL), "/"), strings.TrimSuffix(e.path, "/"))
 }
-
-func isWeb(u *url.URL) bool { return (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" }

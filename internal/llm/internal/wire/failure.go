@@ -12,9 +12,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"chela/internal/llm"
+	"chela/internal/textfile"
 )
 
 const longestDetail = 400
@@ -179,9 +179,6 @@ func (c *Client) explain(err error) error {
 	if e.Host = c.base.Host; len(c.key) > 3 { // a shorter one is a placeholder, and part of many words
 		e.Detail = strings.ReplaceAll(e.Detail, c.key, "[key]")
 	}
-	words := strings.FieldsFunc(e.Detail, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
-	if e.Detail = strings.Join(words, " "); len(e.Detail) > longestDetail {
-		e.Detail = strings.ToValidUTF8(e.Detail[:longestDetail], "") + "…"
-	}
+	e.Detail = textfile.Clip(textfile.SafeLine(e.Detail), longestDetail)
 	return e
 }
