@@ -64,9 +64,10 @@ func (k *Keeper) Forget(ctx context.Context, by conversation.Caller, id string, 
 			}
 			echoes, failed := k.echoes(ctx, scope, part.Text)
 			for _, echo := range echoes {
-				if doomed[by.Owner] = append(doomed[by.Owner], echo.ID); part.Kind != memory.Turn && covered(part.Text, echo.Text) >= 0.8 { // the journal takes more proof
-					said = append(said, echo)
-				}
+				doomed[by.Owner] = append(doomed[by.Owner], echo.ID)
+			}
+			if part.Kind != memory.Turn {
+				said = append(said, repeats(part.Text, echoes)...)
 			}
 			from, unread := k.Store.Get(ctx, scope, x.From...)
 			said = append(said, slices.DeleteFunc(from, func(f memory.Entry) bool { return f.Owner != by.Owner || extraOf(f).Sent != "" })...)
@@ -112,6 +113,14 @@ func (k *Keeper) Forget(ctx context.Context, by conversation.Caller, id string, 
 	return n, err
 }
 
+// repeats keeps the echoes that are to leave the journal too, which takes more proof. A word or two, or a phrase
+// that very many turns hold, counts only where little else was said.
+func repeats(text string, echoes []memory.Entry) []memory.Entry {
+	echoes = slices.DeleteFunc(echoes, func(e memory.Entry) bool { return covered(text, e.Text) < 0.8 })
+	common := len(memory.Terms(wording(text))) < 3 || len(echoes) > 20
+	return slices.DeleteFunc(echoes, func(e memory.Entry) bool { return common && covered(e.Text, text) < 0.5 })
+}
+
 // turnOf returns the entries of e's turn, and forgets what was sent in it. Of several things sent, e's alone goes if it is of one.
 func (k *Keeper) turnOf(ctx context.Context, by conversation.Caller, e memory.Entry) ([]memory.Entry, error) {
 	x := extraOf(e)
@@ -123,6 +132,9 @@ func (k *Keeper) turnOf(ctx context.Context, by conversation.Caller, e memory.En
 		y := extraOf(f)
 		return y.End != x.End || y.Sent != "" && x.Sent != "" && y.Sent != x.Sent
 	})
+	if only := limitOf(by); only != "" && slices.ContainsFunc(turn, func(f memory.Entry) bool { return f.Author != "" && f.Author != only }) {
+		return nil, conversation.Refuse("someone else said that, so only they or an admin can have it forgotten")
+	}
 	for _, f := range turn {
 		if where := extraOf(f).Sent; where != "" && err == nil && !strings.Contains(f.ID, ".") {
 			var more []memory.Entry

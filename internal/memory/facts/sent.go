@@ -15,6 +15,7 @@ import (
 	"chela/internal/llm"
 	"chela/internal/memory"
 	"chela/internal/store"
+	"chela/internal/textfile"
 	"chela/internal/tool"
 )
 
@@ -93,18 +94,25 @@ func (k *Keeper) unsend(ctx context.Context, by conversation.Caller, where strin
 		thread, err := k.Store.List(ctx, scopeOf(by), memory.Filter{Kinds: []memory.Kind{memory.Turn}, Thread: first.Thread})
 		thread = slices.DeleteFunc(thread, func(e memory.Entry) bool { return e.Speaker != "you" || extraOf(e).Seq < extraOf(first).Seq })
 		doomed = append(doomed, slices.DeleteFunc(thread[:min(len(thread), 20)], func(e memory.Entry) bool { return len(memory.Terms(e.Text)) < 2 || share(e.Text, terms) < 0.6 })...)
-		for _, mark := range marks {
-			shown, failed := store.All(ctx, k.db, func(row store.Row) (memory.Entry, error) {
-				var thread string
-				var seq int64
-				err := row.Scan(&thread, &seq)
-				return goneMark(by, thread, seq), err
-			}, `SELECT conversation, seq FROM events WHERE conversation IN (SELECT id FROM conversations WHERE owner = $1 AND agent = $2 AND updated_at >= $3)
-				AND at >= $3 AND (kind = 'call' OR kind = 'result' AND data LIKE '%"name":"memory"%') AND data LIKE $4 ESCAPE '!'`,
-				by.Owner, by.Agent, first.Time.UnixMilli(), likeOf(mark, mark == where))
-			doomed, err = append(doomed, shown...), cmp.Or(err, failed)
-		}
 		if err != nil {
+			return nil, err
+		}
+	}
+	if len(firsts) > 0 { // one pass over the journal, however often it was sent
+		since := slices.MinFunc(firsts, func(a, b memory.Entry) int { return a.Time.Compare(b.Time) }).Time
+		values, likes := []any{by.Owner, by.Agent, since.UnixMilli()}, []string{}
+		for _, mark := range marks[:min(len(marks), 200)] {
+			values = append(values, likeOf(mark, mark == where))
+			likes = append(likes, fmt.Sprintf(`data LIKE $%d ESCAPE '!'`, len(values)))
+		}
+		shown, err := store.All(ctx, k.db, func(row store.Row) (memory.Entry, error) {
+			var thread string
+			var seq int64
+			err := row.Scan(&thread, &seq)
+			return goneMark(by, thread, seq), err
+		}, `SELECT conversation, seq FROM events WHERE conversation IN (SELECT id FROM conversations WHERE owner = $1 AND agent = $2 AND updated_at >= $3)
+			AND at >= $3 AND (kind = 'call' OR kind = 'result' AND data LIKE '%"name":"memory"%') AND (`+strings.Join(likes, " OR ")+`)`, values...)
+		if doomed = append(doomed, shown...); err != nil {
 			return nil, err
 		}
 	}
@@ -113,11 +121,14 @@ func (k *Keeper) unsend(ctx context.Context, by conversation.Caller, where strin
 			return nil, err
 		}
 	}
-	if rest, isFile := strings.CutPrefix(path.Clean(where), document.Attachments+"/"); isFile {
+	if strings.HasPrefix(where, document.Attachments+"/") {
 		root, err := os.OpenRoot(k.Runner.Agents.Workspace(by.Agent, by.Owner))
 		if err == nil {
 			defer root.Close()
-			err = root.Remove(document.Attachments + "/" + rest)
+			// Only the very file that was sent goes. One that was changed since, or put there by hand, is someone's work.
+			if data, _ := textfile.Read(root, where, 1<<28); (document.Attachment{Name: path.Base(where), Data: data}).Path() == where {
+				err = root.Remove(where)
+			}
 		}
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return nil, err

@@ -9,8 +9,10 @@ import (
 	"strings"
 
 	"chela/internal/conversation"
+	"chela/internal/guard"
 	"chela/internal/journal"
 	"chela/internal/memory"
+	"chela/internal/people"
 	"chela/internal/store"
 	"chela/internal/tool"
 )
@@ -24,18 +26,26 @@ const marked = `FROM memories WHERE shelf IN (SELECT id FROM memory_shelves WHER
 // asked is the bucket of the mark on the turn that asked. Its End stays, since a client may have yet to read it.
 const asked = "asked"
 
+// limitOf names the person whose turns alone a caller may erase, or no one if they may erase all of their audience's.
+func limitOf(by conversation.Caller) string {
+	if people.IsRoom(by.Owner) && !by.From.Role.AtLeast(people.Admin) {
+		return by.From.ID
+	}
+	return ""
+}
+
 // goneMark marks the turn that an event belongs to.
 func goneMark(by conversation.Caller, thread string, seq int64) memory.Entry {
-	mark := memory.Entry{ID: fmt.Sprint("gone-", thread, "-", seq), Kind: gone, Agent: by.Agent, Owner: by.Owner, Thread: thread, Text: "-", Archived: true}
+	mark := memory.Entry{ID: fmt.Sprint("gone-", thread, "-", seq), Kind: gone, Agent: by.Agent, Owner: by.Owner, Author: limitOf(by), Thread: thread, Text: "-", Archived: true}
 	return with(mark, func(x *extra) { x.Seq = seq })
 }
 
 // unsay erases the marked turns of each conversation that is at rest. It needs k.harvest.running.
 func (k *Keeper) unsay(ctx context.Context) error {
 	marks, err := store.All(ctx, k.db, func(row store.Row) (e memory.Entry, err error) {
-		err = row.Scan(&e.ID, &e.Owner, &e.Thread, &e.Bucket, (*[]byte)(&e.Data))
+		err = row.Scan(&e.ID, &e.Owner, &e.Thread, &e.Bucket, &e.Author, (*[]byte)(&e.Data))
 		return e, err
-	}, `SELECT id, owner, thread, bucket, data `+marked)
+	}, `SELECT id, owner, thread, bucket, author, data `+marked)
 	threads := map[[2]string][]memory.Entry{}
 	for _, mark := range marks {
 		threads[[2]string{mark.Owner, mark.Thread}] = append(threads[[2]string{mark.Owner, mark.Thread}], mark)
@@ -56,7 +66,7 @@ func (k *Keeper) unsay(ctx context.Context) error {
 }
 
 // eraseTurns returns the entries that were made of those turns, apart from files and links, which stand by themselves.
-// What a turn did to the world stays on record. Later summaries go, since they may say anything in other words.
+// Later summaries go, since they may say anything in other words.
 func (k *Keeper) eraseTurns(ctx context.Context, owner, id string, marks []memory.Entry) (ids []string, err error) {
 	c, err := journal.Get(ctx, k.db, id)
 	if errors.Is(err, store.ErrNotFound) || err == nil && c.Owner != owner { // an imported turn can name any thread
@@ -76,24 +86,11 @@ func (k *Keeper) eraseTurns(ctx context.Context, owner, id string, marks []memor
 		} else if last > taken && c.Title != "" {
 			return nil, conversation.ErrBusy
 		}
-		for after < last {
-			events, err := k.Runner.Events(ctx, id, after, int(min(last-after, 500)))
-			if err != nil || len(events) == 0 {
-				return nil, err
-			}
-			for _, e := range events {
-				call := e.Call
-				if after = e.Seq; e.Approval != nil {
-					call = &e.Approval.Call
-				} else if e.End != nil {
-					seqs = append(seqs, e.End.Messages...)
-				}
-				if slices.Contains([]string{"start", "steer", "recall", "reply", "result"}, e.Kind) || e.Kind == "end" && mark.Bucket != asked ||
-					call != nil && (call.Effect.Kind == tool.Read || call.Name == toolName || call.Name == "wiki") {
-					seqs = append(seqs, e.Seq)
-				}
-			}
+		more, err := k.erasable(ctx, mark, after, last)
+		if err != nil {
+			return nil, err
 		}
+		seqs = append(seqs, more...)
 	}
 	if len(seqs) == 0 {
 		return nil, nil
@@ -115,4 +112,41 @@ func (k *Keeper) eraseTurns(ctx context.Context, owner, id string, marks []memor
 		err = k.Runner.Erase(ctx, c, spans)
 	}
 	return ids, err
+}
+
+// erasable picks from a marked turn the events that go. What the turn did to the world, or was refused, stays on record.
+func (k *Keeper) erasable(ctx context.Context, mark memory.Entry, after, last int64) (seqs []int64, err error) {
+	if last <= after {
+		return nil, nil
+	}
+	events, err := k.Runner.Events(ctx, mark.Thread, after, int(last-after))
+	if err != nil || len(events) == 0 || events[len(events)-1].End == nil { // it is erased already
+		return nil, err
+	}
+	var words string
+	for _, seq := range events[len(events)-1].End.Messages {
+		m, err := k.Runner.Events(ctx, mark.Thread, seq-1, 1)
+		if err != nil {
+			return nil, err
+		} else if len(m) == 0 || m[0].Seq != seq || m[0].Message == nil {
+			continue
+		} else if mark.Author != "" && m[0].Message.From.ID != mark.Author {
+			return nil, nil
+		}
+		seqs, words = append(seqs, seq), words+" "+m[0].Message.Text
+	}
+	onlyLooked := func(c *conversation.Call) bool { // an address of the agent's own making can carry anything out
+		return c.Effect.Kind == tool.Read && c.Verdict != guard.Deny && !c.Effect.Delegates && c.Name != "message" && strings.Contains(words, c.Effect.URL)
+	}
+	for _, e := range events {
+		call := e.Call
+		if e.Approval != nil {
+			call = &e.Approval.Call
+		}
+		if slices.Contains([]string{"start", "steer", "recall", "reply", "result"}, e.Kind) || e.Kind == "end" && mark.Bucket != asked ||
+			call != nil && (onlyLooked(call) || call.Name == toolName || call.Name == "wiki") {
+			seqs = append(seqs, e.Seq)
+		}
+	}
+	return seqs, nil
 }
