@@ -65,7 +65,7 @@ type Options struct {
 	// Hear may be nil, and is set before the Runner is used. It transcribes a recording.
 	Hear func(ctx context.Context, recording []byte) (string, error)
 	// Reword may be nil, and is set likewise. It returns the command that a person's plain words stand for just now, if any.
-	Reword func(ctx context.Context, conversation, text string) (string, error)
+	Reword func(ctx context.Context, conversation, person, text string) (string, error)
 	// RunDir holds the lock by which other processes tell that this one lives.
 	RunDir string
 }
@@ -224,7 +224,7 @@ func (r *Runner) Submit(ctx context.Context, id string, in Input) (seq int64, er
 		return 0, InputError{err}
 	}
 	if r.Reword != nil && in.History == nil && in.Errand == (Errand{}) && len(in.Images) == 0 {
-		if command, err := r.Reword(ctx, id, in.Text); err != nil {
+		if command, err := r.Reword(ctx, id, in.From.ID, in.Text); err != nil {
 			return 0, err
 		} else if command != "" {
 			in.Text, in.Spoken = command, false

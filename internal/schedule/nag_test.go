@@ -27,6 +27,32 @@ func TestANagRestsAtNightAndEndsOnDone(t *testing.T) {
 	})
 }
 
+func TestANagGivesUpAndStartsAfreshAtItsNextTime(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, db *store.DB) {
+		w := newWorld(t, db, obedient)
+		w.add(Spec{When: "every Monday at 13:00", Say: "bins", Nag: "3h"})
+		w.until("2027-03-08 12:00")
+		w.heard("again", "again", "again", "again", "again", "again", "stop asking") // from 13:00 to 22:00, and from 7:00 to 13:00
+		w.until("2027-03-08 16:00")
+		w.heard("again", "again")
+	})
+}
+
+func TestDoneEndsNoOtherReminderAndNoOtherPersons(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, db *store.DB) {
+		w := newWorld(t, db, obedient)
+		inbox := w.conversation(people.OwnerID, Inbox)
+		w.add(Spec{When: "at 13:00", Say: "pills", Nag: "30m"})
+		w.add(Spec{When: "at 13:10", Say: "bread"})
+		w.until("2027-03-01 13:15")
+		w.expect(w.say(owner, inbox, "done"), "Want details?")
+		w.until("2027-03-01 13:30")
+		w.expect(w.say(w.person(people.Admin), inbox, "done"), "Want details?")
+		w.until("2027-03-01 14:00")
+		w.heard("pills", "bread", "pills", "pills")
+	})
+}
+
 func TestATurnWaitsForAModelThatIsNotUpYet(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db *store.DB) {
 		w, down := newWorld(t, db, obedient), httptest.NewServer(nil)

@@ -183,7 +183,9 @@ func (s *Scheduler) begin(ctx context.Context, j *Job, r Run) error {
 			r.Text += "\n\n" + markdown.Escape(j.Watch)
 		}
 	case j.Nag != "":
-		r.Text = markdown.Escape(j.Say) + "\n\n_Say “done”, or I will ask again._"
+		then := *j
+		s.nagAgain(&then, now)
+		r.Text = markdown.Escape(j.Say) + map[bool]string{false: "\n\n_Say “done”, or I will ask again._", true: "\n\n_I have had no “done”, and stop asking now._"}[then.Nagging.IsZero()]
 	default:
 		r.Text = strings.TrimSpace(markdown.Escape(j.Say) + "\n\n" + r.Text)
 	}
