@@ -238,7 +238,8 @@ func TestJobMailIsTriagedAndThreeDraftsAreApprovedOrCorrected(t *testing.T) {
 				return v.calling("mail", "action", "move", "id", m[1], "folder", "Archive")
 			case !bulk && !strings.Contains(v.all, "It was sent to "+m[3]):
 				action := map[bool]string{true: "send", false: "draft"}[strings.Contains(v.all, "and was not sent")]
-				reply.Calls = append(reply.Calls, v.calling("mail", "action", action, "id", m[1], "to", []string{m[3]}, "text", text).Calls...)
+				subject := map[bool]string{true: "Re: " + firstOf(`\| ([^|]*) \| [^|]*$`, m[0])}[strings.Contains(v.all, "give the subject")]
+				reply.Calls = append(reply.Calls, v.calling("mail", "action", action, "id", m[1], "to", []string{m[3]}, "subject", subject, "text", text).Calls...)
 			}
 		}
 		return reply
@@ -272,7 +273,7 @@ func TestJobMailIsTriagedAndThreeDraftsAreApprovedOrCorrected(t *testing.T) {
 	h.run("grant", "add", "service:mail/draft")
 	h.serve()
 	landlord := p.approve(p.send("Go through my mail, archive the junk, and draft answers for me to approve"))
-	h.expect(landlord, "landlord@example.org", "Yes to: Can the plumber", "say what to change")
+	h.expect(landlord, "landlord@example.org", "Re: From the landlord", "Yes to: Can the plumber", "say what to change")
 	h.expect(p.approve(landlord), "dentist@example.org", "Yes to: Does Tuesday")
 	corrected := p.send(`No, tell the dentist "Thursday is better."`)
 	h.expect(corrected, "dentist@example.org", "Thursday is better.")

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"mime"
@@ -61,7 +62,7 @@ func (in args) effect() tool.Effect {
 
 // Tool returns the tool, for the account as it is at each call.
 func Tool(account func() mailbox.Account) tool.Tool {
-	return tool.New("mail", "Search, read, move, draft and send the user's mail. Reading marks nothing as read. "+
+	t := tool.New("mail", "Search, read, move, draft and send the user's mail. Reading marks nothing as read. "+
 		"send first shows the user the whole mail, to approve, refuse or correct, so use it for each answer that they want to see. draft only files one in Drafts.", args.effect,
 		func(ctx context.Context, env tool.Env, in args) (tool.Result, error) {
 			run := map[string]func(call, context.Context) (tool.Result, error){"search": call.search, "read": call.read, "move": call.move, "draft": call.write, "send": call.write}[in.Action]
@@ -77,6 +78,15 @@ func Tool(account func() mailbox.Account) tool.Tool {
 			}
 			return run(call{in, a, s, env}, ctx)
 		}).As(tool.OnDemand)
+	prepare := t.Prepare
+	t.Prepare = func(text string) (tool.Action, error) { // an approval shows the arguments alone
+		var in struct{ Action, ID, Subject string }
+		if json.Unmarshal([]byte(text), &in) == nil && in.Action == "send" && in.ID != "" && strings.TrimSpace(in.Subject) == "" {
+			return tool.Action{}, errors.New(`give the subject too, such as "Re: " and that of the mail, so that the user sees what this answers`)
+		}
+		return prepare(text)
+	}
+	return t
 }
 
 type call struct {
