@@ -241,11 +241,12 @@ func (w *weighing) want(s Scope) error {
 	case s == "":
 	case kind == secretScope:
 		entries, err := w.secrets()
-		i := slices.IndexFunc(entries, func(e secret.Entry) bool { return e.Name == what })
+		name, _, _ := strings.Cut(what, pushesTo)
+		i := slices.IndexFunc(entries, func(e secret.Entry) bool { return e.Name == name })
 		if i < 0 {
 			return cmp.Or[error](err, refusal{why: fmt.Sprintf("there is no secret %.100q; the user can add one with `chela secret set`", what)})
 		}
-		if w.access.Variables = append(w.access.Variables, what+"="+entries[i].Value); w.mode != Full {
+		if w.access.Variables = append(w.access.Variables, name+"="+entries[i].Value); w.mode != Full {
 			w.need(s, High, "it gets the secret %s", what)
 		}
 	case (kind == readScope || kind == writeScope) && w.Audience != people.OwnerID:

@@ -172,7 +172,7 @@ func (w *weighing) run() error {
 		}
 	}
 	if w.mode != ReadOnly && w.mode != Full && confined {
-		wants = append(wants, w.toPush()...)
+		wants = w.withPushes(wants)
 	}
 	for _, word := range c.words {
 		if word = strings.TrimPrefix(word, "@"); tool.IsSecretFile(word) && filepath.IsLocal(word) && isKeyFile(word, filepath.Join(w.Dir, word)) {
@@ -200,20 +200,4 @@ func (w *weighing) run() error {
 		}
 	}
 	return nil
-}
-
-// toPush returns the hosts and the tokens that a command's pushes need, so that one request covers all that it will take.
-func (w *weighing) toPush() (wants []Scope) {
-	for _, remote := range w.command.pushes {
-		u := sandbox.PushURL(w.Dir, remote)
-		if u == nil {
-			continue
-		}
-		wants = append(wants, scope(hostScope, egress.Host(u)))
-		held, _ := w.secrets() // without a token, the push says that it needs one
-		if name := sandbox.GitToken(egress.Host(u)); slices.ContainsFunc(held, func(e secret.Entry) bool { return e.Name == name }) {
-			wants = append(wants, scope(secretScope, name))
-		}
-	}
-	return wants
 }

@@ -52,6 +52,8 @@ func (s Scope) covers(other Scope) bool {
 		return within(otherWhat, what)
 	case kind == serviceScope && otherKind == serviceScope && strings.HasPrefix(otherWhat, what+"/") && !strings.Contains(what, "/"):
 		return true
+	case kind == secretScope && otherKind == secretScope && strings.HasPrefix(otherWhat, what+pushesTo):
+		return true
 	case kind == rekeyScope && otherKind == keyScope:
 		return what == otherWhat
 	}
@@ -61,7 +63,9 @@ func (s Scope) covers(other Scope) bool {
 // InWords says what the scope allows.
 func (s Scope) InWords() string {
 	kind, what := s.split()
-	if kind == commandScope {
+	if kind == commandScope && strings.HasPrefix(what, outsider) {
+		return "this very command, outside the sandbox"
+	} else if kind == commandScope {
 		return "this very command in this workspace"
 	}
 	return map[string]string{hostScope: "sending anything to ", readScope: "reading ", writeScope: "changing ", secretScope: "any command's use of the secret ",
@@ -83,6 +87,7 @@ func HowToGrant(scopes []Scope) string {
 		if !nameable {
 			return ""
 		}
+		what, _, _ = strings.Cut(what, pushesTo)
 		quoted, _ := syntax.Quote(prefix+what, syntax.LangBash) // it fails only on a NUL
 		wants = append(wants, quoted)
 	}

@@ -11,6 +11,9 @@ import (
 
 const outsideTime, outsideOutput = 2 * time.Minute, 1 << 20
 
+// outsider stands in a command's scope where the workspace otherwise does.
+const outsider = "outside: "
+
 // outsiders returns the commands that this turn's audience may have run outside the sandbox: those that each of its agents lists.
 func (g *Gate) outsiders() []string {
 	return slices.DeleteFunc(slices.Clone(g.policy.Outside), func(command string) bool {
@@ -23,14 +26,14 @@ func (w *weighing) leaves() (bool, error) {
 	listed := w.outsiders()
 	i := slices.IndexFunc(listed, func(own string) bool { return parseCommand(own).canonical == w.command.canonical })
 	switch {
-	case i < 0 || w.Name != "shell":
+	case i < 0 || w.Name != "shell" || w.Effect.Inside:
 		return false, nil
 	case w.mode == ReadOnly:
 		return true, w.onlyReading()
 	case !MayApprove(w.Person.Role):
 		return true, refusal{why: "only an admin can run a command outside the sandbox"}
 	}
-	w.needs = append(w.needs, need{scope(commandScope, "outside: "+listed[i]), High, "it runs outside the sandbox, with the owner's rights", true})
+	w.needs = append(w.needs, need{scope(commandScope, outsider+listed[i]), High, "it runs outside the sandbox, with the owner's rights", true})
 	w.access.Outside = func(ctx context.Context) tool.Result {
 		output, err := runOwn(ctx, listed[i], w.Folder, nil, outsideTime, outsideOutput)
 		if err != nil {

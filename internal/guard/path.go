@@ -74,6 +74,7 @@ func (g *Guard) parseWant(want, dir string) (Scope, error) {
 		return "", errors.New("it holds a NUL character")
 	}
 	if name, found := strings.CutPrefix(want, "$"); found {
+		name, _, _ = strings.Cut(name, pushesTo) // which only the guard may say
 		return scope(secretScope, strings.Trim(name, "{}")), nil
 	}
 	kind := readScope

@@ -10,7 +10,9 @@ import (
 
 	gitconfig "github.com/go-git/go-git/v5/plumbing/format/config"
 
+	"chela/internal/egress"
 	"chela/internal/textfile"
+	"chela/internal/tool"
 )
 
 // anyToken is the secret that git offers a host which has none of its own.
@@ -28,17 +30,39 @@ func GitToken(host string) string {
 	return anyToken
 }
 
-// seedTokens has git take a token from the command's variables, so that it is in no address, argument or file.
-// SSH does not leave the sandbox, so a forge's SSH addresses lead to its HTTPS ones.
-func seedTokens(git *gitconfig.Config) {
-	helper := func(token string) string {
-		return `!f() { test "$1" = get && test -n "$` + token + `" && printf 'username=oauth2\npassword=%s\n' "$` + token + `"; :; }; f`
+// withTokens returns a command's variables, and one more that has git take its tokens from them, so that those are in no
+// address, argument or file. It comes after every config file, and drops their helpers, which might store a token.
+func withTokens(access tool.Access) []string {
+	var settings []string
+	has := func(token string) bool {
+		return slices.ContainsFunc(access.Variables, func(v string) bool { return strings.HasPrefix(v, token+"=") })
 	}
-	git.AddOption("credential", "", "helper", helper(anyToken))
-	for _, f := range forges {
-		for _, value := range []string{"", helper(f.token)} { // the first drops the general one
-			git.AddOption("credential", "https://"+f.host, "helper", value)
+	offer := func(token, site string) {
+		key := strings.TrimSuffix("credential."+site, ".") + ".helper"
+		settings = append(settings, key+"=", key+`=!f() { test "$1" = get && test -n "$`+token+`" && printf "username=oauth2\npassword=%s\n" "$`+token+`"; :; }; f`)
+	}
+	if has(anyToken) && len(access.GitSites) == 0 {
+		offer(anyToken, "")
+	}
+	for _, site := range access.GitSites {
+		if _, host, _ := strings.Cut(site, "://"); has(anyToken) && GitToken(host) == anyToken {
+			offer(anyToken, site)
 		}
+	}
+	for _, f := range forges {
+		if has(f.token) || has(anyToken) && len(access.GitSites) == 0 {
+			offer(f.token, "https://"+f.host)
+		}
+	}
+	if settings == nil {
+		return access.Variables
+	}
+	return append(slices.Clip(access.Variables), "GIT_CONFIG_PARAMETERS='"+strings.Join(settings, "' '")+"'")
+}
+
+// seedForges leads a forge's SSH addresses to its HTTPS ones, since SSH does not leave the sandbox.
+func seedForges(git *gitconfig.Config) {
+	for _, f := range forges {
 		for _, ssh := range f.ssh() {
 			git.AddOption("url", "https://"+f.host+"/", "insteadOf", ssh)
 		}
@@ -64,7 +88,9 @@ func PushURL(dir, name string) *url.URL {
 			address = "https://" + f.host
 		}
 	}
-	if u, err := url.Parse(address); err == nil && u.Hostname() != "" && (u.Scheme == "http" || u.Scheme == "https") {
+	if _, err := egress.ParseHost(address); err != nil {
+		return nil
+	} else if u, err := url.Parse(address); err == nil && !strings.Contains(u.Host, "*") && (u.Scheme == "http" || u.Scheme == "https") {
 		return u
 	}
 	return nil

@@ -122,6 +122,7 @@ func (s *Sandbox) launch(ctx context.Context, dir, command string, access tool.A
 	case slices.ContainsFunc(slices.Concat(access.Variables, access.Hidden), func(item string) bool { return strings.ContainsRune(item, 0) }):
 		return nil, errors.New("a variable or a hidden path for this command holds a NUL character")
 	}
+	access.Variables = withTokens(access)
 	p := &Process{
 		registry: &s.keepers, reaped: make(chan struct{}), gone: make(chan struct{}),
 		exited: make(chan struct{}), done: make(chan struct{}),

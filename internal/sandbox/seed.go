@@ -18,7 +18,7 @@ func seedHome(dir string, owners bool) (ignored []byte, err error) {
 	git := gitconfig.New().SetOption("user", "", "name", "Chela").SetOption("user", "", "email", "chela@localhost")
 	// Under some back ends a repository's own config is read-only, so a new branch records no upstream, and a push needs none.
 	git.SetOption("branch", "", "autoSetupMerge", "false").SetOption("push", "", "default", "current")
-	seedTokens(git)
+	seedForges(git)
 	files := map[string][]byte{".config/go/telemetry/mode": []byte("off")} // or go leaves a process behind
 	if home, err := os.UserHomeDir(); err == nil && owners {
 		config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))

@@ -30,6 +30,8 @@ type Access struct {
 	MayInstruct bool
 	// Variables are NAME=value entries for this command's environment alone.
 	Variables []string
+	// GitSites, if any, are the only ones to which git offers the GIT_TOKEN among those, each as scheme://host.
+	GitSites []string
 	// Outside, if set, runs the command with no sandbox, as the owner has listed it for that.
 	Outside func(context.Context) Result `json:"-"`
 }

@@ -37,6 +37,8 @@ type Effect struct {
 	// Wants is what a Run asks for beyond its sandbox: a host ("example.org", "127.0.0.1:8080"), an absolute
 	// path to read, "write:" and such a path, a secret file of the workspace ("./.env"), or "$" and a secret's name.
 	Wants []string `json:"wants,omitempty"`
+	// Inside says that a Run stays in the sandbox even if the owner has listed its command for outside.
+	Inside bool `json:"-"`
 	// Service is set if a Read or a Write is done by a program or an agent that the owner connected.
 	Service *Service `json:"service,omitempty"`
 	// Page is set if a Read or a Write is a step in the browser.

@@ -117,7 +117,7 @@ func oneOff(src Source, run func(context.Context, tool.Env) (tool.Result, error)
 	effect := tool.Effect{Kind: tool.Read, Paths: []string{src.Target}, Summary: src.Target}
 	if src.Command != "" {
 		name, key, value = "shell", "command", src.Command
-		effect = tool.Effect{Kind: tool.Run, Command: src.Command, Summary: clip(clean(src.Command), 100)}
+		effect = tool.Effect{Kind: tool.Run, Command: src.Command, Inside: true, Summary: clip(clean(src.Command), 100)}
 	} else if isURL(src.Target) {
 		name, key, effect = "web_fetch", "url", web.Effect(src.Target)
 	}
