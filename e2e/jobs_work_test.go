@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/cgi"
@@ -21,6 +22,7 @@ import (
 	"chela/internal/document"
 	"chela/internal/llm"
 	"chela/internal/llm/llmtest"
+	"chela/internal/people"
 )
 
 // The models in these tests know a trade, and nothing of the test: every name, path and command comes from the request.
@@ -279,6 +281,11 @@ func TestJobTwelvePeopleShareOneBot(t *testing.T) {
 	h.expect(h.phone(bot, member, "/skills remove shared")+h.phone(bot, admin, "/skills remove shared"), "only the owner", "!Removed")
 	h.write("chela.toml", open)
 	h.expect(h.phone(bot, member, "Run `uptime`"), "only an admin can run a command outside")
+
+	h.expect(h.phone(bot, member, "Run `git push --force`"), "Approval needed")
+	h.expect(bot.Next(owner).Text+bot.Next(admin).Text, "/approvals", "!git")
+	bot.Write(admin, approvalIn(h.phone(bot, admin, "/approvals")))
+	reply(bot, member, "not a git repository")
 }
 
 func TestJobOvernightResearchEndsInASpreadsheetInItsThread(t *testing.T) {
@@ -352,6 +359,41 @@ func TestJobOvernightResearchEndsInASpreadsheetInItsThread(t *testing.T) {
 	}
 }
 
+func TestAJobSendsFilesOfItsOwnWorkspaceAlone(t *testing.T) {
+	const owner, member = 1, 2
+	h := newHome(t, func(r llmtest.Request) llmtest.Reply {
+		s := sightOf(r)
+		files := strings.Fields(pick(`Send (.*)`, s.said))
+		switch alone := s.asks("hands you this") || s.asks("scheduled job"); {
+		case alone && s.steps < len(files):
+			return s.use("message", fields{"files": files[s.steps : s.steps+1]})
+		case alone:
+			return llmtest.Reply{Text: "All tried."}
+		case s.steps > 0:
+			return llmtest.Reply{Text: "Later."}
+		case s.asks("background"):
+			return s.use("delegate", fields{"tasks": []fields{{"task": pick(`(Send .*)`, s.said)}}, "background": true})
+		}
+		return s.use("schedule", fields{"when": "in 1 second", "ask": pick(`(Send .*)`, s.said)})
+	})
+	bot := h.telegram(owner)
+	h.serve()
+	h.phone(bot, member, pick(`(!link \S+)`, h.run("people", "add", "A member")))
+	var everyone []people.Person
+	h.must(json.Unmarshal([]byte(h.run("people", "list", "--json")), &everyone))
+	space := "agents/main/spaces/" + everyone[slices.IndexFunc(everyone, func(p people.Person) bool { return p.Role == people.Member })].ID + "/"
+	h.write(workspace+"notes.txt", "the owner's")
+	h.write(space+"notes.txt", "the member's")
+	h.must(os.Symlink(h.path(workspace+"notes.txt"), h.path(space+"link.txt")))
+	for i, way := range []string{"In the background", "Soon"} {
+		bot.Write(member, way+": Send notes.txt ../../workspace/notes.txt link.txt "+h.path(workspace+"notes.txt"))
+		reply(bot, member, "All tried")
+		if sent := bot.Calls("sendDocument"); len(sent) != i+1 || sent[i].Chat != member || string(sent[i].Data) != "the member's" {
+			t.Fatalf("%s: these were sent: %+v", way, sent)
+		}
+	}
+}
+
 func TestJobATaughtRoutineBecomesASkillAndIsTakenBack(t *testing.T) {
 	const owner = 1
 	h := newHome(t, func(r llmtest.Request) llmtest.Reply {
@@ -366,9 +408,11 @@ func TestJobATaughtRoutineBecomesASkillAndIsTakenBack(t *testing.T) {
 			return llmtest.Reply{Text: "Done, and kept."}
 		case known == "" && s.steps == 0:
 			return llmtest.Reply{Text: "How is that done?"}
+		case s.steps == 0 && s.asks("Change"):
+			return s.use("skill", fields{"action": "edit", "name": known, "old": pick("`(.*?)`", s.said), "text": pick("to `(.*?)`", s.said)})
 		case s.steps == 0:
 			return s.use("skill", fields{"action": map[bool]string{false: "read", true: "remove"}[s.asks("Forget")], "name": known})
-		case s.steps == 1 && !s.asks("Forget"):
+		case s.steps == 1 && s.asks("Do the"):
 			return s.use("skill", fields{"action": "run", "name": known, "command": pick("run `(.*)`", s.last)})
 		}
 		return s.tell("Done.")
@@ -386,6 +430,10 @@ func TestJobATaughtRoutineBecomesASkillAndIsTakenBack(t *testing.T) {
 	h.expect(nextTime(), "How is that done?")
 
 	h.expect(say(lesson), "/skills remove tally takes it back")
+	h.expect(nextTime(), "Done.\n3")
+	h.expect(say("Change `-c .` to `-c a` in the weekly tally"), "/skills revert tally")
+	h.expect(nextTime(), "Done.\n1")
+	h.expect(say("/skills revert tally"), "as it was")
 	h.expect(nextTime(), "Done.\n3")
 	h.expect(say("/skills remove tally"), "Removed the skill tally")
 	h.expect(nextTime(), "How is that done?")

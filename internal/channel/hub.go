@@ -156,6 +156,9 @@ func (h *Hub) Observe(conversation string, e conversation.Event) {
 	if len(h.doors)+len(h.turns) == 0 && h.runner.Cluster == nil {
 		return
 	}
+	if e.Approval != nil && e.Approval.Asker == "" {
+		go h.callAdmins(e.Approval.Code)
+	}
 	l := letterFor(conversation, e)
 	if l != nil {
 		l = h.post(l)
