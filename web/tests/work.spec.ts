@@ -90,6 +90,24 @@ test("a job is previewed in its zone, then run, changed, snoozed, paused and del
   await expect(page.getByText("Nothing is scheduled")).toBeVisible();
 });
 
+test("a reminder nags until it is marked done", async ({ page, chela }) => {
+  const dialog = page.getByRole("dialog");
+  await page.goto(`${chela.url}/#/work/jobs`);
+  await button(page, "New job").click();
+  await page.getByLabel("When").fill("in 3 hours");
+  await page.getByLabel("What to say").fill("Take the pills");
+  await page.getByLabel("Repeat until done").fill("10 minutes");
+  await inspect(page, "nag-form");
+  await save(page);
+  await page.getByRole("button", { name: /Take the pills/ }).click();
+  await button(dialog, "Run now").click();
+  await expect(dialog).toContainText("Not done yet");
+  await inspect(page, "nag");
+  await button(dialog, "Done").click();
+  await expect(dialog).toContainText("Finished");
+  expect((await chela.api("GET", "/api/jobs"))[0].next).toBeUndefined();
+});
+
 test("watches, calendars and ready-made jobs are added, and a refusal keeps the form", async ({ page, chela }) => {
   await page.goto(`${chela.url}/#/work/jobs`);
   await button(page, "Turn on: Morning brief").click();

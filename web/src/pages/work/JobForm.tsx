@@ -19,6 +19,7 @@ const fields = [
   "calendar",
   "lead",
   "say",
+  "nag",
   "ask",
   "skill",
   "agent",
@@ -67,6 +68,7 @@ export function JobForm({ job, rule, onDone }: { job?: Job; rule: boolean; onDon
     calendar: kind === "calendar",
     lead: kind === "calendar",
     say: does === "say",
+    nag: !chooses && does === "say",
     ask: does === "ask",
     skill: does === "ask",
     model: does === "ask",
@@ -144,6 +146,7 @@ export function JobForm({ job, rule, onDone }: { job?: Job; rule: boolean; onDon
           <textarea required rows={2} {...bind("say")} />
         </Field>
       )}
+      {input("nag", "Repeat until done, every", { placeholder: "10 minutes" })}
       {does === "ask" && (
         <Field label={t("What to ask")}>
           <textarea required={!form.skill} rows={3} {...bind("ask")} />

@@ -9,7 +9,7 @@ import { clock, deviceZone, JobForm, kindOf } from "./JobForm";
 import { delivery, events, kinds, nameOf, t, triggers } from "./words";
 
 type Job = Schemas["Job"];
-type Verb = "pause" | "resume" | "run" | "snooze";
+type Verb = "pause" | "resume" | "run" | "snooze" | "done";
 
 const preset = (job: Job) => triggers[job.trigger as keyof typeof triggers] as (typeof triggers)[keyof typeof triggers] | undefined;
 const act = (id: string, verb: Verb, until?: string) => http.POST("/api/jobs/{id}/{verb}", { params: { path: { id, verb }, query: { until } } });
@@ -137,6 +137,7 @@ const State = ({ job }: { job: Job }) => (
   <>
     {job.problem && <Badge tone="bad">{t("Failing")}</Badge>}
     {job.paused ? <Badge tone="warn">{t("Paused")}</Badge> : job.snoozed && job.next && <Badge>{t("Snoozed")}</Badge>}
+    {job.nagging && <Badge tone="warn">{t("Not done yet")}</Badge>}
     {finished(job) && <Badge>{t("Finished")}</Badge>}
     {job.next && !job.paused && (
       <span>
@@ -188,6 +189,11 @@ function Opened({ job, onClose }: { job: Job; onClose(): void }) {
           )}
           <Problem error={run.error ?? remove.error ?? job.problem} />
           <div className="row">
+            {job.nagging && (
+              <Button look="primary" onClick={() => run.mutate("done")}>
+                {t("Done")}
+              </Button>
+            )}
             <Button icon={Pencil} onClick={() => setMode("edit")}>
               {t("Edit")}
             </Button>
