@@ -39,13 +39,13 @@ func TestTroublesComeAndGo(t *testing.T) {
 	if _, err := a.db.Exec(`INSERT INTO outbox (source, seq, at, channel, chat, thread, text, remove, failed_at) VALUES ('c', 1, 1, 'telegram', '1', '', 'hi', '', 1)`); err != nil {
 		t.Fatal(err)
 	}
-	for _, settings := range []string{"[budget", ""} {
+	for _, settings := range []string{"[budget", "[budget]"} {
 		if err := os.WriteFile(filepath.Join(home, "chela.toml"), []byte(settings), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		a.live.looked = time.Time{} // or an edit within a millisecond of the last look would not be seen yet
 		got := strings.Join(a.troubles(t.Context()), "\n")
-		if strings.Contains(got, "settings are broken") != (settings != "") || !strings.Contains(got, "telegram could not be delivered (1 so far)") {
+		if strings.Contains(got, "settings are broken") != (settings == "[budget") || !strings.Contains(got, "telegram could not be delivered (1 so far)") {
 			t.Errorf("with %q: %s", settings, got)
 		}
 	}

@@ -95,8 +95,8 @@ func Search(ctx context.Context, db *store.DB, f Filter, limit int) ([]Entry, er
 	}
 	found, seen, query := []Entry{}, map[string]bool{}, selectEntries(db)+`AND c.id = $7 ORDER BY e.seq DESC LIMIT $8`
 	for most := limit + 16; ; most *= 16 {
-		all, err := store.All(ctx, db, scanConversation, selectConversations+`WHERE id IN (SELECT id FROM conversations c WHERE head > 0 AND ($1 = '' OR agent = $1)
-			AND ($2 = '' OR name = $2 OR id = $2) AND (updated_at <= $3 OR (SELECT at FROM events WHERE conversation = c.id AND seq = 1) <= $3)
+		all, err := store.All(ctx, db, scanConversation, selectConversations+`WHERE id IN (SELECT id FROM conversations WHERE head > 0 AND ($1 = '' OR agent = $1)
+			AND ($2 = '' OR name = $2 OR id = $2) AND created_at <= $3
 			ORDER BY due IS NULL, updated_at DESC LIMIT $4) ORDER BY due IS NULL, updated_at DESC`, f.Agent, f.Conversation, f.until(), most)
 		for i := 0; i < len(all) && err == nil; i++ {
 			if c := all[i]; !c.Busy && (c.Updated.Before(f.Since) || len(found) == limit && c.Updated.Before(found[limit-1].Time)) {

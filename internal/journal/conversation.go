@@ -74,7 +74,7 @@ func Ensure(ctx context.Context, db *store.DB, key Key) (Conversation, error) {
 		return c, err
 	}
 	if _, err := db.Exec(`INSERT INTO conversations (id, agent, owner, name, created_at, updated_at)
-		VALUES ($1, $2, $3, $4, $5, $5) ON CONFLICT DO NOTHING`, key.ID(), key.Agent, key.Owner, key.Name, time.Now().UnixMilli()); err != nil {
+		VALUES ($1, $2, $3, $4, $5, $5) ON CONFLICT DO NOTHING`, key.ID(), key.Agent, key.Owner, key.Name, db.Now().UnixMilli()); err != nil {
 		return c, err
 	}
 	return Get(ctx, db, key.ID())

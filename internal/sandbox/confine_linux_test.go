@@ -288,7 +288,7 @@ func TestAsOrdinaryUser(t *testing.T) {
 	defer os.RemoveAll(dir)
 	const nobody = 65534
 	check(t, os.Chown(dir, nobody, nobody))
-	cmd := exec.Command(write(t, dir+"/test", string(contents("/proc/self/exe")), 0o755), "-test.timeout=5m")
+	cmd := exec.Command(write(t, dir+"/test", string(contents("/proc/self/exe")), 0o755), "-test.timeout=5m", "-test.skip=PowerShell") // which may be installed in root's home
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "HOME="+dir, "TMPDIR="+dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	if output, err := cmd.CombinedOutput(); err != nil {
