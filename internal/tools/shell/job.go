@@ -44,7 +44,7 @@ func (j *job) outcome() (text string, code int, failed bool) {
 	}
 	if j.raised.Load() {
 		return "", 1, true
-	} else if !closed(j.Exited()) {
+	} else if !closed(j.Exited()) && !closed(j.Done()) { // which can come an instant earlier
 		return "", 0, false
 	}
 	code, err := j.Wait()
