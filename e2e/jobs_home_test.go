@@ -421,11 +421,11 @@ func TestJobWhatWasSentIsFoundMonthsLaterUntilItIsForgotten(t *testing.T) {
 	p.bot.Write(1, "Where is my parking receipt?")
 	reply(p.bot, 1, "Found")
 	p.bot.Await("the photo", func() bool { return len(p.bot.Calls("sendPhoto")) == 1 })
-	file := p.bot.Upload("text/plain", 0, []byte("The safe opens with 7291."))
+	file := p.bot.Upload("text/plain", 0, []byte("The safe opens with 72x91."))
 	file["file_name"] = "diary.txt"
 	p.bot.Say(telegramtest.Message{From: 1, With: telegramtest.Fields{"document": file}})
 	reply(p.bot, 1, "Kept.")
 	h.expect(p.approve(p.send("Oops, forget that")), "Forgotten")
-	h.eventually("the forgetting", func() bool { return !strings.Contains(h.run("audit", "export")+h.run("memory", "export"), "7291") })
+	h.eventually("the forgetting", func() bool { return !strings.Contains(h.run("audit", "export")+h.run("memory", "export"), "72x91") })
 	h.expect(h.run("audit", "verify"), "chains verify")
 }
