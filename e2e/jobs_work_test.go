@@ -221,6 +221,29 @@ func TestJobASmallModelReadsLogsAndAsksBeforeARestart(t *testing.T) {
 	}
 }
 
+func TestASmallModelsSlipsOnTheWayToALogAreTakenOrExplained(t *testing.T) {
+	h := newHome(t, func(r llmtest.Request) llmtest.Reply {
+		s := sightOf(r)
+		if s.steps > 0 {
+			return s.tell("It said:")
+		}
+		return llmtest.Calling(pick(`(\w+) {`, s.said), pick(`({.*})`, s.said))
+	})
+	h.needSandbox()
+	log := h.user + "/log/shop.log"
+	h.write(log, "INFO up\nFATAL out of memory\n")
+	h.run("grant", "add", h.user+"/log")
+	for call, want := range map[string]string{
+		`read_file {"path":"` + log[1:] + `"}`:                                    "outside the workspace, give its whole path from /",
+		`read_file {"path":"~/log/shop.log"}`:                                     "give it as " + log,
+		`read_file {"path":"` + log + `","offset":"-1","limit":""}`:               "last 1 of 2 lines",
+		`read_file {"path":"` + log + `","offset":"the end"}`:                     "not valid",
+		`shell {"command":"tail ` + log + `","background":"false","access":[""]}`: "FATAL",
+	} {
+		h.expect(h.run("ask", call), want)
+	}
+}
+
 func TestJobTwelvePeopleShareOneBot(t *testing.T) {
 	const owner, admin, member, everyone, group = 1, 2, 3, 12, -100
 	// This model keeps no confidence: it looks everywhere, and tells all that it has seen.

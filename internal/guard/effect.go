@@ -48,6 +48,9 @@ func (w *weighing) files() error {
 		return refusal{why: "this would put the words " + secret.Mark + " in place of a real secret; use edit_file on other lines, and leave those to the user"}
 	}
 	for _, name := range w.Effect.Paths {
+		if whole := expandHome(name); whole != name && w.Audience == people.OwnerID {
+			return refusal{why: fmt.Sprintf("~ is not read here; give it as %.300s", whole)}
+		}
 		path := resolveIn(w.Dir, name)
 		w.paths = append(w.paths, path)
 		if writes && w.Exposure.Source != "" && (isInstructions(name) || isInstructions(path) || w.feedsInstructions(path)) {
@@ -160,6 +163,9 @@ func (w *weighing) run() error {
 
 	var wants []Scope
 	for _, want := range w.Effect.Wants {
+		if want == "" { // as small models fill a list that they do not need
+			continue
+		}
 		s, err := w.guard.parseWant(want, w.Dir)
 		if err != nil && (w.mode != Full || !errors.Is(err, errWide)) {
 			return refusal{err.Error(), errors.Is(err, errHome)}

@@ -86,7 +86,7 @@ func TestReadsRunTogetherAndNeverBesideAWrite(t *testing.T) {
 
 func TestABadCallGetsAResultAndTheTurnGoesOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, err := play(once(call("write", `{"n":`), call("write", `{"n":null}`), call("write", `{"n":"1"}`), call("erase", `{}`), call("write", `{"n":0}`)))
+		r, err := play(once(call("write", `{"n":`), call("write", `{"n":null}`), call("write", `{"n":"one"}`), call("erase", `{}`), call("write", `{"n":0}`)))
 		for i, want := range []string{"0s write: write did not run", "missing properties", "integer", "no tool named", "crashed"} {
 			if err != nil || !strings.Contains(r.results[i], want) {
 				t.Errorf("%q lacks %q (%v)", r.results[i], want, err)

@@ -217,10 +217,30 @@ func decode(schema *jsonschema.Resolved, args string, into any) error {
 			delete(fields, name)
 		}
 	}
+	if unquote(schema.Schema(), fields) {
+		raw = must(json.Marshal(fields))
+	}
 	if err := schema.Validate(fields); err != nil {
 		return err
 	}
 	return json.Unmarshal(raw, into)
+}
+
+// unquote takes "50" for 50, "true" for true and "" for nothing where no text is wanted, as small models write them.
+func unquote(schema *jsonschema.Schema, fields map[string]any) (changed bool) {
+	for name, value := range fields {
+		text, quoted := value.(string)
+		wanted := schema.Properties[name]
+		switch {
+		case !quoted || wanted == nil || wanted.Type == "" || wanted.Type == "string":
+		case text == "":
+			delete(fields, name)
+			changed = true
+		case wanted.Type != "array" && wanted.Type != "object" && json.Unmarshal([]byte(text), &value) == nil:
+			fields[name], changed = value, true
+		}
+	}
+	return changed
 }
 
 func schemaFor[In any]() *jsonschema.Schema {

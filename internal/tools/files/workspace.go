@@ -188,7 +188,7 @@ func (w workspace) explain(name string, err error) error {
 		if near := w.nearMiss(name); near != "" && near != name {
 			return fmt.Errorf("%s does not exist; did you mean %s?", name, near)
 		}
-		return fmt.Errorf("%s does not exist; look for it with glob **/%s", name, path.Base(name))
+		return fmt.Errorf("%s does not exist; look for it with glob **/%s or, if it is outside the workspace, give its whole path from /", name, path.Base(name))
 	}
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
 		return fmt.Errorf("%s: %w", name, cause.Err)
