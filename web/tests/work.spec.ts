@@ -102,6 +102,7 @@ test("a reminder nags until it is marked done", async ({ page, chela }) => {
   await page.getByRole("button", { name: /Take the pills/ }).click();
   await button(dialog, "Run now").click();
   await expect(dialog).toContainText("Not done yet");
+  await expect(dialog.locator("em")).toContainText("I will ask again");
   await inspect(page, "nag");
   await button(dialog, "Done").click();
   await expect(dialog).toContainText("Finished");

@@ -4,6 +4,7 @@ import { useState } from "react";
 import { Link } from "wouter";
 import { api, http, isMe, live, type Schemas } from "../../api";
 import { Badge, Button, confirm, Dialog, Empty, Field, IconButton, Loaded, Problem, Section, Time, useAction } from "../../ui/kit";
+import { Markdown } from "../../ui/Markdown";
 import { Form, Rows, useHolders } from "../memory/shared";
 import { clock, deviceZone, JobForm, kindOf } from "./JobForm";
 import { delivery, events, kinds, nameOf, t, triggers } from "./words";
@@ -257,7 +258,12 @@ function Run({ run: { at, status, problem, text, turn, posted, delivery: fate = 
               )}
         </span>
       </small>
-      {problem ? <p className="pre bad">{problem}</p> : text && <p className="pre brief">{text}</p>}
+      {problem && <p className="pre bad">{problem}</p>}
+      {!problem && text && (
+        <div className="brief">
+          <Markdown text={text} />
+        </div>
+      )}
       <small className="row spaced">
         {posted && <Link href={`/chat/${posted}`}>{t("Open the conversation")}</Link>}
         {turn && <Link href={`/chat/${turn}`}>{t("See what the agent did")}</Link>}
