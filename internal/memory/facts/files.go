@@ -60,7 +60,7 @@ func parse(agent, name, text string) (lines []line) {
 			}
 		}
 		words := strings.TrimSpace(l.plain)
-		if bullet, rest, _ := strings.Cut(words, " "); bullet == "-" || bullet == "*" || bullet == "+" {
+		if bullet, rest, _ := strings.Cut(textfile.OneLine(words), " "); bullet == "-" || bullet == "*" || bullet == "+" {
 			words = rest
 		}
 		switch l.text = textfile.OneLine(words); {
