@@ -44,3 +44,9 @@ func TestFilesAsWindowsSavesThem(t *testing.T) {
 		})
 	}
 }
+
+func TestAPasswordIsNeverGuessedAt(t *testing.T) {
+	h := newHome(t, obedient)
+	h.write(".env", "# cl\xe9\r\nA=b # cl\xe9\r\nPASSWORD=Zo\xeb\r\n")
+	h.expect(h.fail("ask", "hi"), ".env:3", "save the file as UTF-8")
+}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/joho/godotenv"
 
@@ -69,6 +70,9 @@ func parseEnv(path, text string) ([]statement, map[string]string, error) {
 		}
 		if !ok {
 			return nil, nil, &Error{Path: path, Line: line, Problem: "write each line as NAME=value, with any quotes closed, or start it with #"}
+		}
+		if s.name != "" && !utf8.ValidString(s.text) && !utf8.ValidString(strings.TrimSuffix(s.text, s.comment())) {
+			return nil, nil, &Error{Path: path, Line: line, Problem: "the value is not UTF-8; save the file as UTF-8"}
 		}
 		if value := s.text[len(s.head):]; isComment(s.head, value) {
 			clean.WriteString(s.head + "\n") // godotenv would take the comment for the value
