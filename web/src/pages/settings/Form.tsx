@@ -142,7 +142,7 @@ export function Form(props: Props) {
         )}
       </div>
     );
-    const long = setting.keys.length > 12;
+    const long = setting.keys.length > 12 && setting.id !== "agents"; // what an agent may do stays in sight
     const rest = setting.keys.filter(({ key, id }) => long && !given.has(key) && !essential.includes(key) && id !== "mcp.command");
     return (
       <>
