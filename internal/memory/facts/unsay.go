@@ -126,11 +126,12 @@ func (k *Keeper) erasable(ctx context.Context, mark memory.Entry, after, last in
 	var words string
 	for _, seq := range events[len(events)-1].End.Messages {
 		m, err := k.Runner.Events(ctx, mark.Thread, seq-1, 1)
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		} else if len(m) == 0 || m[0].Seq != seq || m[0].Message == nil {
+		case len(m) == 0 || m[0].Seq != seq || m[0].Message == nil:
 			continue
-		} else if mark.Author != "" && m[0].Message.From.ID != mark.Author {
+		case mark.Author != "" && m[0].Message.From.ID != mark.Author:
 			return nil, nil
 		}
 		seqs, words = append(seqs, seq), words+" "+m[0].Message.Text
