@@ -147,6 +147,8 @@ func TestJobAFailingTestIsFixedFromThePhoneSteeredAndPushed(t *testing.T) {
 	h.expect(git(forge+"/shop.git", "branch"), "!main")
 	h.expect(h.phone(bot, owner, approvalIn(request)), "Pushed.", "main -> main")
 	h.expect(git(forge+"/shop.git", "show", "main"), "The Owner", "+echo $(($1 + $2))", "!test.sh")
+	h.must(os.Rename(project, project+"-moved"))
+	h.expect(h.phone(bot, owner, "/new")+h.phone(bot, owner, "Hello"), project+" does not exist")
 	h.expect(h.phone(bot, owner, "/dir off"), h.path(workspace[:len(workspace)-1]))
 
 	d.end(syscall.SIGTERM)
