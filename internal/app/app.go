@@ -81,6 +81,7 @@ type App struct {
 
 // Open readies a home for use, creating it if need be. It listens to nothing and starts nothing.
 func Open(ctx context.Context, home string, log io.Writer) (_ *App, err error) {
+	pacing()
 	a := &App{undo: undo.New(home), doors: map[string]http.Handler{}}
 	live := &live{home: home, stamp: stampOf(home), edited: make(chan struct{}, 1)}
 	if a.settings, a.getenv, err = LoadConfig(home); err != nil {

@@ -1,9 +1,11 @@
 package app
 
 import (
+	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"time"
 
 	"chela/internal/conversation"
@@ -15,6 +17,12 @@ const lull = 4 * time.Second
 
 // headroom is the least that the heap may grow by between collections.
 const headroom = 12 << 20
+
+var pacing = sync.OnceFunc(func() {
+	if os.Getenv("GOGC") == "" {
+		paceCollector()
+	}
+})
 
 // paceCollector keeps the collector out of start-up and of most turns, where a heap this small would have it run.
 // It sets the pace anew after each collection, so that a large heap grows by only half.

@@ -25,9 +25,6 @@ const drainTime = 5 * time.Second
 func Serve(ctx context.Context, home string) (err error) {
 	stack.Reserve()
 	go func() { // while the store opens
-		if os.Getenv("GOGC") == "" {
-			paceCollector()
-		}
 		stack.Reserve()
 		memory.Warm()
 	}()

@@ -56,7 +56,7 @@ func (s *server) auditRoutes(api huma.API) {
 		}) (conversation.Seen, error) {
 			return s.Runner.Replay(ctx, in.ID, in.Seq)
 		})
-	huma.Register(api, huma.Operation{
+	Register(api, huma.Operation{
 		Method: http.MethodGet, Path: "/api/audit/export", OperationID: "export-events", Summary: "Export events as JSON Lines, or follow new ones",
 		Responses: map[string]*huma.Response{"200": described[journal.Entry](api, "One event a line", "application/jsonl")},
 	}, func(ctx context.Context, in *struct {

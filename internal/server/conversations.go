@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/http"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -152,7 +151,7 @@ func (s *server) conversationRoutes(api huma.API) {
 			}
 			return events, err
 		})
-	huma.Register(api, huma.Operation{
+	Register(api, huma.Operation{
 		Method: http.MethodGet, Path: "/api/conversations/{id}/stream", OperationID: "stream-events",
 		Summary:   "Follow a conversation as server-sent events, resuming by number",
 		Responses: map[string]*huma.Response{"200": described[conversation.Event](api, "One event in each data line", "text/event-stream")},
@@ -236,9 +235,4 @@ func (s *server) stream(ctx context.Context, in *struct {
 			out.send(e.Seq, shown(ctx, e))
 		}
 	}}, nil
-}
-
-func described[T any](api huma.API, description, mediaType string) *huma.Response {
-	schema := api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[T](), true, "")
-	return &huma.Response{Description: description, Content: map[string]*huma.MediaType{mediaType: {Schema: schema}}}
 }

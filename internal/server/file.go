@@ -16,7 +16,7 @@ import (
 )
 
 func (s *server) fileRoutes(api huma.API) {
-	huma.Register(api, huma.Operation{
+	Register(api, huma.Operation{
 		Method: http.MethodGet, Path: "/api/conversations/{id}/file", OperationID: "get-file", Summary: "Download a file of a conversation's workspace",
 		Responses: map[string]*huma.Response{"200": {Description: "The file", Content: map[string]*huma.MediaType{"application/octet-stream": {}}}},
 	}, func(ctx context.Context, in *struct {

@@ -9,15 +9,10 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"path"
-	"reflect"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"chela/internal/agent"
 	"chela/internal/conversation"
@@ -94,60 +89,9 @@ func New(options Options) http.Handler {
 	for pattern, door := range s.Doors {
 		mux.Handle(pattern, door)
 	}
-	// Describing the routes takes milliseconds, which a daemon that only chats never spends.
-	described := sync.OnceValue(s.api)
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { described().ServeHTTP(w, r) })
+	mux.Handle("/", onDemand(s.whole))
+	mux.Handle("/api/", onDemand(s.piecemeal))
 	return http.MaxBytesHandler(mux, MaxBody)
-}
-
-func (s *server) api() http.Handler {
-	config := huma.DefaultConfig("Chela", s.Version)
-	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil // its docs page loads from a CDN
-	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
-	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
-	config.Security = []map[string][]string{{"token": {}}}
-	mux := http.NewServeMux()
-	api := humago.New(mux, config)
-	api.UseMiddleware(s.gate)
-	s.conversationRoutes(api)
-	s.fileRoutes(api)
-	s.peopleRoutes(api)
-	s.statusRoutes(api)
-	s.usageRoutes(api)
-	s.guardRoutes(api)
-	s.secretRoutes(api)
-	s.auditRoutes(api)
-	s.activityRoutes(api)
-	describeOpenAI(api)
-	for _, routes := range s.Routes {
-		routes(api)
-	}
-	return mux
-}
-
-// schemaName keeps apart types of one name in different packages: llm.Message becomes LlmMessage.
-func schemaName(t reflect.Type, hint string) string {
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	name, from := huma.DefaultSchemaNamer(t, hint), path.Base(t.PkgPath())
-	if slices.Contains([]string{"llm", "tool", "sandbox", "guard", "secret", "people", "journal", "when", "crew"}, from) {
-		return strings.ToUpper(from[:1]) + from[1:] + name
-	}
-	return name
-}
-
-// Route registers a JSON operation whose handler's errors get their status from their kind.
-func Route[In, Out any](api huma.API, method, path, id, summary string, handler func(context.Context, *In) (Out, error)) {
-	type response struct{ Body Out }
-	huma.Register(api, huma.Operation{Method: method, Path: path, OperationID: id, Summary: summary, MaxBodyBytes: MaxBody, BodyReadTimeout: -1},
-		func(ctx context.Context, in *In) (*response, error) {
-			out, err := handler(ctx, in)
-			if err != nil {
-				return nil, answerFor(ctx, err)
-			}
-			return &response{out}, nil
-		})
 }
 
 // answerFor tells only the owner the words of an unforeseen error, which may name this machine's paths or quote a provider.

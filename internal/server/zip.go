@@ -12,7 +12,7 @@ import (
 
 // Zip registers the download of an archive that is written as it is sent. prepare names it, or refuses as a Route's handler does.
 func Zip[In any](api huma.API, path, id, summary string, prepare func(context.Context, *In) (name string, write func(io.Writer) error, err error)) {
-	huma.Register(api, huma.Operation{Method: http.MethodGet, Path: path, OperationID: id, Summary: summary,
+	Register(api, huma.Operation{Method: http.MethodGet, Path: path, OperationID: id, Summary: summary,
 		Responses: map[string]*huma.Response{"200": {Description: "The archive", Content: map[string]*huma.MediaType{"application/zip": {}}}},
 	}, func(ctx context.Context, in *In) (*huma.StreamResponse, error) {
 		name, write, err := prepare(ctx, in)

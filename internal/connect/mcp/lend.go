@@ -22,7 +22,7 @@ func (s *server) startsOnce() bool { return s.lentTo != "" && s.config.Command !
 type Loan map[string]Config
 
 func (c *Client) loanRoute(api huma.API) {
-	huma.Register(api, huma.Operation{Method: http.MethodPost, Path: "/api/conversations/{id}/mcp", OperationID: "lend-mcp-servers", MaxBodyBytes: door.MaxBody, BodyReadTimeout: -1,
+	door.Register(api, huma.Operation{Method: http.MethodPost, Path: "/api/conversations/{id}/mcp", OperationID: "lend-mcp-servers", MaxBodyBytes: door.MaxBody, BodyReadTimeout: -1,
 		Summary: "Lend a conversation MCP servers for as long as this request is kept open"}, func(ctx context.Context, in *struct {
 		ID   string `path:"id"`
 		Body Loan
