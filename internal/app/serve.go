@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"chela/internal/conversation"
 	"chela/internal/loop"
 	"chela/internal/memory"
 	"chela/internal/server"
@@ -27,6 +29,7 @@ func Serve(ctx context.Context, home string) (err error) {
 	go func() { // while the store opens
 		stack.Reserve()
 		memory.Warm()
+		_, _ = json.Marshal(conversation.Body{}) // which builds the tables for every kind of event
 	}()
 	release, err := claimHome(ctx, home)
 	if err != nil {

@@ -3,7 +3,6 @@
 package browser
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +38,7 @@ type Config struct {
 
 // Check names the key that is wrong, if any.
 func (c Config) Check() (key string, err error) {
-	if span, err := when.Duration(c.Idle); c.Idle != "" && (err != nil || span <= 0) {
+	if c.idle() <= 0 {
 		return "idle", errors.New(`must be a length of time, such as "15m"`)
 	}
 	if u, err := url.Parse(c.Attach); c.Attach != "" && (err != nil || u.Scheme != "http" && u.Scheme != "ws" || !slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, u.Hostname())) {
@@ -49,7 +48,10 @@ func (c Config) Check() (key string, err error) {
 }
 
 func (c Config) idle() time.Duration {
-	span, _ := when.Duration(cmp.Or(c.Idle, "15m")) // it was checked
+	if c.Idle == "" {
+		return 15 * time.Minute
+	}
+	span, _ := when.Duration(c.Idle) // zero is no length of time
 	return span
 }
 

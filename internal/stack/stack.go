@@ -3,15 +3,18 @@ package stack
 
 // Reserve makes room for a query or a turn while the stack is still shallow. Otherwise Go doubles it several times on the
 // way down, and each time copies it and reads the binary's tables for every frame, which takes time and maps megabytes.
-func Reserve() { grow(false) }
+func Reserve() { grow[[20 << 10]byte](false) }
+
+// This runs before the libraries' own start-up, which goes deeper still.
+func init() { grow[[100 << 10]byte](false) }
 
 //go:noinline
-func grow(use bool) {
+func grow[Room any](use bool) {
 	if use { // the frame is this large either way
-		var room [20 << 10]byte
+		var room Room
 		touch(&room)
 	}
 }
 
 //go:noinline
-func touch(room *[20 << 10]byte) { room[0]++ }
+func touch[Room any](*Room) {}

@@ -44,6 +44,8 @@ type DB struct {
 	writer   writer
 	log      writeAhead
 	server   server
+	opened   time.Time
+	reading  chan struct{} // see queue
 }
 
 // Open opens the store and brings its schema up to date.
@@ -52,7 +54,7 @@ func Open(ctx context.Context, home string, config Config) (*DB, error) {
 }
 
 func open(ctx context.Context, home string, config Config, ready func(*DB, context.Context, string) error) (*DB, error) {
-	db, name, connections := &DB{postgres: config.URL != ""}, "in PostgreSQL", 10 // one writes
+	db, name, connections := &DB{postgres: config.URL != "", opened: time.Now(), reading: make(chan struct{}, 1)}, "in PostgreSQL", 10 // one writes
 	var err error
 	if db.postgres {
 		if db.server.config, err = pgx.ParseConfig(config.URL); err == nil {
@@ -136,6 +138,9 @@ func All[T any](ctx context.Context, db *DB, scan func(Row) (T, error), query st
 }
 
 func read[T any](ctx context.Context, db *DB, scan func(Row) (T, error), query string, args []any) ([]T, error) {
+	if db.queue() {
+		defer func() { <-db.reading }()
+	}
 	stmt, err := db.prepared(ctx, query)
 	if err != nil {
 		return nil, err
@@ -154,6 +159,20 @@ func read[T any](ctx context.Context, db *DB, scan func(Row) (T, error), query s
 		all = append(all, v)
 	}
 	return all, rows.Err()
+}
+
+// queue has the reads of start-up take turns, for a moment each. Otherwise each would open a connection, which parses
+// the whole schema and takes longer than all of them. It reports whether the caller has the turn.
+func (db *DB) queue() bool {
+	if db.postgres || time.Since(db.opened) > 100*time.Millisecond {
+		return false
+	}
+	select {
+	case db.reading <- struct{}{}:
+		return true
+	case <-time.After(5 * time.Millisecond):
+		return false
+	}
 }
 
 // One reads the first row of a query through scan.
