@@ -76,6 +76,8 @@ func TestARequestSurvivesARestartAndIsAnsweredFromAnotherDoor(t *testing.T) {
 	h.expect(grants, "always", "echo one >>log", "conversation", "edit:")
 	h.eventually("the turn's end", func() bool { _, _, code := h.try("", "ask", "-c", "web", "/new"); return code == 0 })
 	h.expect(h.run("grant", "list"), "always", "!edit:")
+	papers := t.TempDir()
+	h.expect(h.run("grant", "add", "read:"+papers), "Granted read:"+papers+" ")
 	h.run("grant", "revoke", strings.Fields(strings.Split(grants, "\n")[1])[0])
 	h.expect(h.run("ask", shell("echo one >> log"))+h.run("ask", `call write_file {"path":"other","content":""}`), "!exit code 0", "!Wrote", "!Created")
 	if log := h.read(workspace + "log"); log != "one\none\n" {

@@ -62,9 +62,9 @@ func grantCommand() *cobra.Command {
 		Example: "  chela grant add api.example.org 127.0.0.1:8080 ~/Documents write:./exports '$GITHUB_TOKEN'",
 		RunE: connected(func(ctx context.Context, api *client.Client, args []string) error {
 			for _, want := range args {
-				path, writes := strings.CutPrefix(want, "write:")
+				path := strings.TrimPrefix(strings.TrimPrefix(want, "read:"), "write:") // as the list spells them
 				_, absent := os.Lstat(path)
-				if (writes || absent == nil || strings.Contains(path, "/") && !strings.Contains(path, "://")) && !strings.HasPrefix(path, "~") && !strings.HasPrefix(want, "service:") {
+				if (path != want || absent == nil || strings.Contains(path, "/") && !strings.Contains(path, "://")) && !strings.HasPrefix(path, "~") && !strings.HasPrefix(want, "service:") {
 					absolute, err := filepath.Abs(path)
 					if err != nil {
 						return err

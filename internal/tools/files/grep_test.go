@@ -18,13 +18,14 @@ import (
 func TestGrep(t *testing.T) {
 	check(t, workspace(t, map[string]string{
 		".gitignore": "out\n", "out/x": "needle", ".git/x": "needle", "bin": "needle\x00",
-		"a.go": "1\n2\nneedle\r\n4\nNeedle\n6\n7", "src/b.txt": utf16("x\r\nneedle"),
+		"a.go": "1\n2\nneedle\r\n4\nNeedle\n6\n7", "src/b.txt": utf16("x\r\nneedle"), "latin": "caf\xe9",
 		"big/lines": strings.Repeat("filler\n", 1e5) + "pin", "big/line": strings.Repeat("é", 5e6) + "tack" + strings.Repeat("y", 1e3) + "\ntack",
 	}), []example{
 		{"grep", args{"pattern": "^needle$"}, "a.go:3:needle\nsrc/b.txt:2:needle\n"},
 		{"grep", args{"pattern": "needle", "glob": "*.txt"}, "src/b.txt:2:needle\n"},
 		{"grep", args{"pattern": "needle", "path": "out"}, "out/x:1:needle\n"},
 		{"grep", args{"pattern": "NEEDLE", "path": "a.go", "ignore_case": true, "context": 1}, "a.go-2-2\na.go:3:needle\na.go-4-4\na.go:5:Needle\na.go-6-6\n"},
+		{"grep", args{"pattern": "café"}, "latin:1:café\n"},
 		{"grep", args{"pattern": "pin"}, "big/lines:100001:pin\n"},
 		{"grep", args{"pattern": "tack"}, "~éétackyy"},
 		{"grep", args{"pattern": "tack"}, "~y…\nbig/line:2:tack\n"},
