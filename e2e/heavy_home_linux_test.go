@@ -48,13 +48,11 @@ func (h *home) seed() {
 // burden copies what seed made until the home holds a year of heavy use.
 func (h *home) burden() {
 	say, now := h.prose(), time.Now()
-	var pages strings.Builder
 	for n := range 1000 {
 		h.write(fmt.Sprintf("skills/set%d/skill%d/SKILL.md", n%20, n), fmt.Sprintf("---\nname: skill%d\ndescription: %s\n---\n%s\n", n, say(20), say(400)))
-		fmt.Fprintf(&pages, `{"kind":"page","agent":"main","title":"Page %d","text":"%s [[Page %d]]"}`+"\n", n, say(200), n/2)
+		h.write(fmt.Sprintf("agents/main/wiki/Page %d.md", n), fmt.Sprintf("%s [[Page %d]]\n", say(200), n/2))
 	}
-	h.write("pages.jsonl", pages.String())
-	h.run("memory", "import", h.path("pages.jsonl"))
+	h.expect(h.run("wiki", "stats"), "1001 pages")
 	h.inStore(func(db *store.DB) {
 		threads := h.converse(db, say)
 		for from := 0; from < heavyMemories; from += 5000 {
