@@ -139,7 +139,7 @@ func (h *home) converse(db *store.DB, say func(int) string) (ids []string) {
 				_, failed := tx.Exec(query, append([]any{from.ID}, args...)...)
 				err = errors.Join(err, failed)
 			}
-			exec(`UPDATE conversations SET created_at = $2, updated_at = $3 WHERE id = $1`, records[0].Time.UnixMilli(), at.UnixMilli())
+			exec(`UPDATE conversations SET updated_at = $2 WHERE id = $1`, at.UnixMilli())
 			exec(`INSERT INTO memory_cursors VALUES ($1, $2) ON CONFLICT (conversation) DO UPDATE SET seq = $2`, to.Head)
 			for _, end := range ends {
 				exec(`INSERT INTO learn_turns VALUES ($1, $2, 'main', $3, $4, 8, $5)`, end[1], key.Owner, end[2], strings.Replace(evidence, `"first":1`, fmt.Sprint(`"first":`, end[0]), 1))

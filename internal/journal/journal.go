@@ -42,7 +42,11 @@ func Append(tx *store.Tx, from, to Conversation, records []Record) (Conversation
 		to.Hash = link(to.Hash, from.ID, r, sum)
 		seals[i] = seal{salt, sum, to.Hash}
 	}
-	if err := advance(tx, from, &to); err != nil {
+	err := advance(tx, from, &to)
+	if err == nil && from.Head == 0 && len(records) > 0 { // Search takes this for the time of the first event
+		_, err = tx.Exec(`UPDATE conversations SET created_at = $2 WHERE id = $1`, from.ID, records[0].Time.UnixMilli())
+	}
+	if err != nil {
 		return from, err
 	}
 	for i, r := range records {
