@@ -179,7 +179,12 @@ func (s *stopwatch) measure() {
 	s.measureAPI(fill)
 	s.measureMCP(fill)
 
-	chat := func(text string) { bot.Write(1, text); bot.Next(1) }
+	chat := func(text string) { // a reply may have several parts, so a quick second command marks its end
+		bot.Write(1, text)
+		bot.Next(1)
+		bot.Write(1, "/wiki layer none none")
+		reply(bot, 1, "must be identity")
+	}
 	for _, command := range regexp.MustCompile(`(?m)^- (/\w+)`).FindAllStringSubmatch(s.run("ask", "/help")+"- /memory\n", -1) {
 		s.time("chat: "+command[1], turnTarget, func() { chat(command[1]) })
 	}

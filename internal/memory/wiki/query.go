@@ -43,9 +43,10 @@ func (c call) look(ctx context.Context, use func(v view) error) error {
 					named[key(p.Title)] = p
 				}
 				for _, p := range d.pages {
-					for _, m := range links(p.Text) {
-						name, _, _ := strings.Cut(m[2], "#")
-						v.edges = append(v.edges, edge{p, cmp.Or(named[key(m[2])], named[key(name)]), m[2], strings.Trim(m[1], "-* ")})
+					for _, e := range links(p.Text) {
+						title, _, _ := strings.Cut(e.name, "#")
+						e.from, e.to = p, cmp.Or(named[key(e.name)], named[key(title)])
+						v.edges = append(v.edges, e)
 					}
 				}
 			}
@@ -54,11 +55,14 @@ func (c call) look(ctx context.Context, use func(v view) error) error {
 	})
 }
 
-func links(text string) (found [][]string) {
-	for line := range strings.Lines(text) {
-		if strings.Contains(line, "[[") { // the pattern is slow
-			found = append(found, linkPattern().FindAllStringSubmatch(line, -1)...)
+// links reads each relation backwards from its link, since a pattern that began with one would be tried at every letter.
+func links(text string) (found []edge) {
+	for _, at := range linkPattern().FindAllStringSubmatchIndex(text, -1) {
+		var words []rune
+		if before, ok := strings.CutSuffix(strings.TrimRight(text[:at[0]], " "), "::"); ok {
+			words = []rune(before[strings.LastIndexAny(before, "\n[]:")+1:])
 		}
+		found = append(found, edge{name: text[at[2]:at[3]], relation: strings.Trim(string(words[max(len(words)-60, 0):]), "-* ")})
 	}
 	return found
 }

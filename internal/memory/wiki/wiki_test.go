@@ -1,6 +1,8 @@
 package wiki
 
 import (
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,4 +37,19 @@ func TestATablesPassagesKeepItsHeader(t *testing.T) {
 	if n < 3 {
 		t.Fatal("the table was not cut")
 	}
+}
+
+func TestLinksAreReadWithTheirRelations(t *testing.T) {
+	whole := regexp.MustCompile(`(?:([^\n\[\]:]{1,60}):: *)?\[\[([^\[\]|\n]+)(?:\|[^\[\]\n]*)?\]\]`)
+	piece := rapid.SampledFrom([]string{"[[", "]]", "[[Tea]]", "[[Tea|it]]", "::", ":", "|", " ", "\n", "- ", "grows in", strings.Repeat("桂", 40)})
+	rapid.Check(t, func(t *rapid.T) {
+		text := strings.Join(rapid.SliceOfN(piece, 0, 30).Draw(t, "pieces"), "")
+		var want []edge
+		for _, m := range whole.FindAllStringSubmatch(text, -1) {
+			want = append(want, edge{name: m[2], relation: strings.Trim(m[1], "-* ")})
+		}
+		if got := links(text); !slices.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
 }
