@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,6 +28,7 @@ func TestSoak(t *testing.T) {
 	h.write("server.sh", shellMCP)
 	h.add(fmt.Sprintf("[mcp.near]\ncommand = \"sh\"\nargs = [%q]\n[mcp.far]\nurl = %q\n", h.path("server.sh"), newRemoteMCP(t, nil, "look").URL))
 	h.write(workspace+"note.txt", "tea")
+	const pace = 200 * time.Millisecond
 	settings, d := h.read("chela.toml"), h.serve()
 	// send returns the event that ends the turn, or parks it.
 	send := func(name, until string, message fields) conversation.Event {
@@ -38,7 +40,7 @@ func TestSoak(t *testing.T) {
 	job := h.addJob("--when", "in 300 days", "--ask", "hello")
 	load := []func(n int){
 		func(n int) { say(fmt.Sprint("new", n), `call read_file {"path":"note.txt"}`, "tea") },
-		func(n int) { say(fmt.Sprint("old", n%220), writes(fmt.Sprint("file", n%9), fmt.Sprint(n))+then(shell("echo ran")), "ran") },
+		func(n int) { say(fmt.Sprint("old", n), writes(fmt.Sprint("file", n%9), fmt.Sprint(n))+then(shell("echo ran")), "ran") },
 		func(n int) {
 			if n%50 == 0 { // or its context would grow throughout
 				bot.Write(1, "/new")
@@ -82,8 +84,14 @@ func TestSoak(t *testing.T) {
 			h.expect(d.call("GET", "/api/turns", "")+d.call("POST", "/api/memory/search", `{"query":"hello"}`), "!HTTP 4", "!HTTP 5")
 		},
 	}
+	// Each round wakes a stored conversation of the same length, so that the work is the same from first to last.
+	for n := range int(span/pace)/len(load) + 1 {
+		say(fmt.Sprint("old", n), "hello", "hello")
+	}
+	d.end(syscall.SIGTERM)
+	d = h.serve()
 	slack := map[string]float64{"process_resident_memory_bytes": 4 << 20, "go_memstats_heap_alloc_bytes": 2 << 20, "go_goroutines": 4, "process_open_fds": 4, "chela_child_processes": 1}
-	samples, tick := map[string][]float64{}, time.Tick(200*time.Millisecond)
+	samples, tick := map[string][]float64{}, time.Tick(pace)
 	for round, end := 0, time.Now().Add(span); time.Now().Before(end); round++ {
 		for _, step := range load {
 			<-tick

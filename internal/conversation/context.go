@@ -5,6 +5,7 @@ import (
 	"html"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"chela/internal/compact"
@@ -80,7 +81,15 @@ func (c *modelContext) replace(history []llm.Message, seq int64) {
 	c.remember(history...)
 }
 
+// lastPrompt lets conversations with the same prompt hold one copy, since it is most of what a short one weighs.
+var lastPrompt atomic.Pointer[Prompt]
+
 func (c *modelContext) usePrompt(p Prompt) {
+	if last := lastPrompt.Load(); last != nil && last.equal(p) {
+		p.System, p.Tools = last.System, last.Tools
+	} else if p.System != "" {
+		lastPrompt.Store(new(p))
+	}
 	c.prompt, c.promptSize = p, llm.Request{System: p.System, Tools: p.Tools}.Tokens()
 }
 
