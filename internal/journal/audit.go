@@ -147,28 +147,36 @@ func Changed(ctx context.Context, db *store.DB, since time.Time) ([]Conversation
 }
 
 // Follow gives see each matching event from now on, whichever process writes it, until ctx ends.
-// It goes by each conversation's head, since no order holds across conversations on PostgreSQL.
+// It goes by each conversation's head, since no order holds across conversations on PostgreSQL,
+// and keeps the heads of recent ones only. Any other has been silent so long that time tells its new events.
 func Follow(ctx context.Context, db *store.DB, f Filter, ready func(), see func(Entry) error) error {
 	const interval, slack = 100 * time.Millisecond, time.Minute // for slow commits, and other machines' clocks
-	heads := map[string]int64{}
-	rows, err := Changed(ctx, db, time.Time{})
-	for _, c := range rows {
-		heads[c.ID] = c.Head
-	}
-	ready()
-	for since, tick := time.Now(), time.Tick(interval); err == nil; {
+	var heads map[string]int64
+	for since, silent, tick := time.Now(), time.Now(), time.Tick(interval); ; {
+		now, next := time.Now(), map[string]int64{}
+		rows, err := Changed(ctx, db, since.Add(-slack))
+		for i := 0; i < len(rows) && err == nil; i++ {
+			c := rows[i]
+			after, known := heads[c.ID]
+			if next[c.ID] = c.Head; heads == nil { // the first look
+				continue
+			} else if !known {
+				after, err = store.One(ctx, db, store.Value[int64], `SELECT COALESCE((SELECT seq FROM events WHERE conversation = $1 AND at < $2 ORDER BY seq DESC LIMIT 1), 0)`, c.ID, silent.UnixMilli())
+			}
+			if err == nil {
+				err = Each(ctx, db, f, c, after, see)
+			}
+		}
+		if err != nil {
+			return err
+		} else if heads == nil {
+			ready()
+		}
+		heads, silent, since = next, since.Add(-slack/2), now
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-tick:
 		}
-		now := time.Now()
-		rows, err = Changed(ctx, db, since.Add(-slack))
-		for i := 0; i < len(rows) && err == nil; i++ {
-			err = Each(ctx, db, f, rows[i], heads[rows[i].ID], see)
-			heads[rows[i].ID] = rows[i].Head
-		}
-		since = now
 	}
-	return err
 }

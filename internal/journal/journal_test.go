@@ -117,3 +117,34 @@ func TestASearchFindsTheLatestAcrossManyConversations(t *testing.T) {
 		}
 	})
 }
+
+func TestFollowingGivesOnlyNewEventsHoweverLongTheSilence(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, db *store.DB) {
+		say := func(name string, at time.Time) {
+			c, err := journal.Ensure(t.Context(), db, journal.Key{Agent: "main", Owner: "owner", Name: name})
+			if err = errors.Join(err, db.Write(func(tx *store.Tx) error {
+				if _, err := journal.Append(tx, c, c, []journal.Record{{Seq: c.Head + 1, Time: at, Kind: "end", Data: []byte(`{}`)}}); err != nil {
+					return err
+				}
+				_, err := tx.Exec(`UPDATE conversations SET updated_at = $2 WHERE id = $1`, c.ID, at.UnixMilli())
+				return err
+			})); err != nil {
+				t.Fatal(err)
+			}
+		}
+		say("old", time.Now().Add(-time.Hour))
+		say("recent", time.Now())
+		var got []string
+		script, enough := []string{"old", "recent", "new", "old"}, errors.New("enough")
+		err := journal.Follow(t.Context(), db, journal.Filter{}, func() { say(script[0], time.Now()) }, func(e journal.Entry) error {
+			if got = append(got, fmt.Sprint(e.Name, ".", e.Seq)); len(got) == len(script) {
+				return enough
+			}
+			say(script[len(got)], time.Now())
+			return nil
+		})
+		if !errors.Is(err, enough) || strings.Join(got, " ") != "old.2 recent.2 new.1 old.3" {
+			t.Fatal(got, err)
+		}
+	})
+}
