@@ -176,8 +176,8 @@ func TestImportOpenClawStores(t *testing.T) {
 	h.expect(h.run("memory", "search", "albatross", "--json"), "Albatross")
 	p.move("openclaw", "--from", p.root, "--owner", "1001")
 	h.expect(h.read("chela.toml"), `allow = ["1001"]`)
-	p.put("openclaw.json", "{broken")
-	h.expect(h.fail("import", "openclaw", "--from", p.root), "openclaw.json: it cannot be read")
+	p.put("openclaw.json", "{\r\n  a: 1,\r\n  broken!\r\n}")
+	h.expect(h.fail("import", "openclaw", "--from", p.root), "openclaw.json: it cannot be read: line 3 is not valid JSON")
 }
 
 // trusted returns the remembered messages that count as the owner's or the agent's own.

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/titanous/json5"
-
 	"chela/internal/agent"
 	"chela/internal/connect/mcp"
 	"chela/internal/llm"
@@ -37,7 +35,7 @@ func (p *Plan) openClaw() error {
 	if found < 0 {
 		return fmt.Errorf("%s has no openclaw.json; name OpenClaw's home with --from", p.From)
 	}
-	config, err := p.mainSettings(filepath.Join(p.From, files[found]), json5.Unmarshal)
+	config, err := p.mainSettings(filepath.Join(p.From, files[found]), textfile.UnmarshalJSON)
 	if err != nil {
 		return err
 	}
@@ -46,7 +44,7 @@ func (p *Plan) openClaw() error {
 	c.getenv = func(name string) string {
 		return cmp.Or(env[name], c.config.at("env").text(name), c.config.at("env", "vars").text(name), os.Getenv(name))
 	}
-	jobs, paired := p.parse(filepath.Join(p.From, "cron", "jobs.json"), json5.Unmarshal).at("jobs").list(), map[string][]string{}
+	jobs, paired := p.parse(filepath.Join(p.From, "cron", "jobs.json"), textfile.UnmarshalJSON).at("jobs").list(), map[string][]string{}
 	for _, name := range children(p.From, "credentials") {
 		if channel, _, _ := strings.Cut(name, "-"); strings.HasSuffix(name, "-allowFrom.json") {
 			paired[channel] = append(paired[channel], p.parse(filepath.Join(p.From, "credentials", name), json.Unmarshal).at("allowFrom").texts()...)

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/titanous/json5"
-
 	"chela/internal/textfile"
 )
 
@@ -41,10 +39,9 @@ func ReadJSON(data []byte) (all []NewServer, err error) {
 		text = "{" + text + "\n}"
 	}
 	var table map[string]any
-	if err := json5.Unmarshal([]byte(text), &table); err != nil {
-		if syntax, ok := errors.AsType[*json5.SyntaxError](err); ok {
-			return nil, fmt.Errorf("line %d is not valid JSON: %w", 1+strings.Count(text[:min(int(syntax.Offset), len(text))], "\n"), err)
-		}
+	if err := textfile.UnmarshalJSON([]byte(text), &table); errors.Is(err, textfile.ErrNotJSON) {
+		return nil, err
+	} else if err != nil {
 		return nil, errors.New(`this is not a JSON object such as {"mcpServers": {…}}`)
 	}
 	for _, key := range []string{"mcp", "mcpServers", "mcp_servers", "mcp.servers", "servers", "context_servers"} {

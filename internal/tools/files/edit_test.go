@@ -55,6 +55,7 @@ func TestEditSaysWhyNot(t *testing.T) {
 		{"edit_file", edit("y", "y"), "~the same"},
 		{"edit_file", edit("", "y"), "~old is empty"},
 		{"edit_file", args{"path": "bin", "old": "a", "new": "b"}, "~binary"},
+		{"read_file", args{"path": "bin"}, "~a NUL byte"},
 		{"edit_file", args{"path": "no/such", "old": "a", "new": "b"}, "~does not exist"},
 	})
 	if get(dir, "f") != text {

@@ -70,7 +70,7 @@ func readFile(ctx context.Context, w workspace, in readArgs) (tool.Result, error
 	case picture.Is(head) && errors.Is(err, errBinary):
 		return readPicture(name, io.NewSectionReader(f, 0, picture.MaxBytes+1))
 	case errors.Is(err, errBinary):
-		return tool.Result{Text: fmt.Sprintf("[%s is a binary file (%s, %d bytes); use a shell command to inspect it.]", name, http.DetectContentType(head), info.Size())}, nil
+		return tool.Result{Text: fmt.Sprintf("[%s is a binary file, or text with a NUL byte in it (%s, %d bytes); use a shell command to inspect it.]", name, http.DetectContentType(head), info.Size())}, nil
 	case err != nil:
 		return tool.Result{}, w.explain(name, err)
 	}
