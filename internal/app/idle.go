@@ -25,11 +25,11 @@ var pacing = sync.OnceFunc(func() {
 })
 
 // paceCollector keeps the collector out of start-up and of most turns, where a heap this small would have it run.
-// It sets the pace anew after each collection, so that a large heap grows by only half.
+// It sets the pace anew after each collection, so that a large heap grows by only a third.
 func paceCollector() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(max(50, int(100*headroom/max(live[0].Value.Uint64(), 4<<20))))
+	debug.SetGCPercent(max(33, int(100*headroom/max(live[0].Value.Uint64(), 4<<20))))
 	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector() }, struct{}{})
 }
 
